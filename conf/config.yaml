@@ -1,0 +1,23 @@
+# The types, and the defaults that no file here sets, are in medqa_exp/settings.py.
+defaults:
+  - schema
+  - _self_
+  - dataset: medqa
+  - subset: reference
+  - model: smollm2_135m
+  - protocol: zero_shot
+  - prompt: reference
+  - metric: reference
+  - experiment: null
+  - override hydra/sweeper: medqa_exp
+  - override hydra/help: medqa_exp
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+hydra:
+  job:
+    name: medqa_exp
+  run:
+    dir: outputs/${command_id:}
+  sweep:
+    dir: outputs/${command_id:}

@@ -1,0 +1,3 @@
+# Causal, 124M parameters.
+id: openai-community/gpt2
+revision: 607a30d783dfa663caf39e06633721c8d4cfcd7e

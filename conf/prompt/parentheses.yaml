@@ -1,0 +1,3 @@
+# Options marked (A), (B), ...
+option: "({mark}) {option}"
+continuation: " ({mark})"

@@ -1,0 +1,3 @@
+# The space belongs to the prompt, and the bare letter is scored.
+letters: "Question: {question}\n{options}\nAnswer: "
+continuation: "{mark}"

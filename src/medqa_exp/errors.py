@@ -1,0 +1,48 @@
+"""Errors that users read, and the one filter that keeps secrets out of them."""
+
+import os
+import re
+from urllib.parse import unquote
+
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)([^\s/]+)@")
+_HUB_TOKEN = re.compile(r"\bhf_[A-Za-z0-9]{20,}")
+_SECRET_VARIABLES = (
+    "HF_TOKEN",
+    "HUGGING_FACE_HUB_TOKEN",
+    "MLFLOW_TRACKING_PASSWORD",
+    "MLFLOW_TRACKING_TOKEN",
+)
+_SHORTEST_SECRET = 8  # blanking every "a" or "medqa" would garble messages and reveal the secret
+
+
+class MedqaError(Exception):
+    """A mistake in the config, the data or the set-up. The message names the cause and the fix."""
+
+
+class Unsupported(MedqaError):
+    """The model lacks what the protocol or the prompt needs, so the cell is skipped."""
+
+
+def redact(text: str) -> str:
+    """Blank out passwords in URLs, hub tokens and the secrets that the environment holds."""
+    secrets = [os.environ.get(name, "") for name in _SECRET_VARIABLES]
+    if found := _URL_PASSWORD.search(os.environ.get("MLFLOW_TRACKING_URI", "")):
+        secrets += [found[2], unquote(found[2])]
+    for secret in secrets:
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "***")
+    return _HUB_TOKEN.sub("***", _URL_PASSWORD.sub(r"\1***@", text))
+
+
+def explain(error: BaseException) -> str:
+    """One short, secret-free message for any exception."""
+    if isinstance(error, MedqaError):
+        return redact(str(error))
+    return redact(f"{type(error).__name__}: {' '.join(str(error).split())}")[:500]
+
+
+def unwritable(folder: object, error: OSError) -> str:
+    return (
+        f"Cannot write to {folder}: {error.strerror or error}. Free some space, or set "
+        "hydra.run.dir (hydra.sweep.dir with -m) to a folder that you can write to."
+    )

@@ -1,0 +1,20 @@
+"""The fixed facts of the reference benchmark. Editing a config file does not move them."""
+
+SHA256 = {
+    "test": "c3b905ccfa66152dc25afbcb2c10e86c0bdb208824f0658fcdb2c040f60a2beb",
+    "train": "3a65baf760f17c395058d6699315a7ce8aa767c50cb193fea87ceb94dd790324",
+}
+DATASET = "medqa"
+SEED = 20261006
+N_TEST = 100
+N_TRAIN = 500
+RESAMPLES = 1000
+CONFIDENCE = 0.95
+HEAD = {"C": 1.0, "standardize": True}
+PROTOCOLS = {"zero_shot": {}, "probe": HEAD}
+
+LICENCE_NOTE = (
+    "MedQA's mirror says CC-BY-4.0, but the terms of the USMLE practice material behind it are "
+    "not stated. Evaluating locally is fine; get legal confirmation before publishing results on "
+    "a hub. medqa_exp uploads nothing by itself."
+)
