@@ -1,0 +1,1 @@
+"""Questions: where they come from, how files are read, and which ones a run uses."""
