@@ -1,0 +1,1 @@
+"""Loading and running models: the only home of torch and transformers."""
