@@ -1,0 +1,88 @@
+"""Accuracy, its breakdowns and its baselines."""
+
+import numpy as np
+
+from medqa_exp.data.questions import LETTERS
+from medqa_exp.metrics.intervals import bootstrap, wilson_interval
+from medqa_exp.metrics.predictions import Predictions
+
+_PERMUTATIONS = 9999
+
+
+def summary(p: Predictions) -> dict[str, float]:
+    n, width = p.scores.shape
+    low, high = bootstrap(p.correct, p.settings.resamples, p.settings.confidence, p.settings.seed)
+    predicted = np.bincount(p.predicted, minlength=width) / n
+    answers = np.bincount(p.answers, minlength=width) / n
+    at_top = (p.scores == p.scores.max(axis=1, keepdims=True)).sum(axis=1)
+    return {
+        "accuracy": p.correct.mean(),
+        "accuracy_ci_low": low,
+        "accuracy_ci_high": high,
+        **{f"predicted_share_{LETTERS[i]}": share for i, share in enumerate(predicted)},
+        **{f"answer_share_{LETTERS[i]}": share for i, share in enumerate(answers)},
+        "baseline_chance": (1 / p.n_options).mean(),
+        "baseline_majority": answers.max(),
+        "n_test": n,
+        "n_truncated": sum(p.details["truncated"]),
+        "n_ties": (at_top > 1).sum(),
+    }
+
+
+def across_shifts(p: Predictions) -> dict[str, float]:
+    """What `rotated` is made of: each shift by itself, before the ensemble."""
+    if "scores_per_shift" not in p.details:
+        return {}
+    picks = [
+        # A tie goes to the option that this shift shows first.
+        np.array([(np.roll(x, -shift).argmax() + shift) % len(x) for shift, x in enumerate(shifts)])
+        for shifts in p.details["scores_per_shift"]
+    ]
+    right = [pick == answer for pick, answer in zip(picks, p.answers, strict=True)]
+    shares = {
+        f"accuracy_shift_{shift}": [one[shift] for one in right if shift < len(one)]
+        for shift in range(p.scores.shape[1])
+    }
+    shares |= {
+        "accuracy_shift_mean": [one.mean() for one in right],
+        "accuracy_all_shifts": [one.all() for one in right],
+        "shift_agreement": [len(set(pick)) == 1 for pick in picks],
+    }
+    return {name: float(np.mean(values)) for name, values in shares.items()}
+
+
+def wilson(p: Predictions) -> dict[str, float]:
+    low, high = wilson_interval(p.correct.sum(), len(p.answers), p.settings.confidence)
+    return {"accuracy_wilson_low": low, "accuracy_wilson_high": high}
+
+
+def recall(p: Predictions) -> dict[str, float]:
+    """For each letter that is ever the answer; balanced accuracy is their mean."""
+    recalls = {
+        f"recall_{LETTERS[i]}": p.correct[p.answers == i].mean() for i in np.unique(p.answers)
+    }
+    return recalls | {"balanced_accuracy": sum(recalls.values()) / len(recalls)}
+
+
+def by_subject(p: Predictions) -> dict[str, float]:
+    metrics, correct, subjects = {}, p.correct, np.array(p.subjects, dtype=object)
+    for subject in sorted(filter(None, set(p.subjects))):
+        right = correct[subjects == subject]
+        low, high = wilson_interval(right.sum(), len(right), p.settings.confidence)
+        values = {"accuracy": right.mean(), "ci_low": low, "ci_high": high, "n": len(right)}
+        metrics |= {f"subject_{name}/{subject}": value for name, value in values.items()}
+    return metrics
+
+
+def against_chance(p: Predictions) -> dict[str, float]:
+    """A one-sided permutation test: would these predictions do as well on other questions?
+
+    A taste for a frequent letter survives the shuffle, and so earns nothing. Predictions move only
+    between questions with equally many options.
+    """
+    rng = np.random.default_rng(p.settings.seed)
+    hits, n_options = np.zeros(_PERMUTATIONS, int), p.n_options
+    for count in np.unique(n_options):
+        predicted, answers = p.predicted[n_options == count], p.answers[n_options == count]
+        hits += [(rng.permutation(predicted) == answers).sum() for _ in range(_PERMUTATIONS)]
+    return {"chance_p_value": (1 + (hits >= p.correct.sum()).sum()) / (1 + _PERMUTATIONS)}

@@ -1,0 +1,48 @@
+"""zero_shot after solved examples, the same for every question."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from medqa_exp.data.questions import Item, Question
+from medqa_exp.errors import MedqaError
+from medqa_exp.models.capabilities import SCORE, Request, Scorer
+from medqa_exp.prompts import Prompt
+from medqa_exp.protocols import Scored
+from medqa_exp.protocols.zero_shot import scored_letters
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FewShot:
+    shots: int
+    capability = SCORE
+    templates = ("letters",)
+
+    @property
+    def n_train(self) -> int:
+        return self.shots
+
+    def inputs(self, prompt: Prompt, item: Item, train: Sequence[Question]) -> list[Request]:
+        if len(train) < self.shots:
+            raise MedqaError(
+                f"protocol.shots is {self.shots}, but the train subset has {len(train)} questions. "
+                "Lower it, or raise subset.n_train."
+            )
+        return [prompt.ask_letters(item, train)]
+
+    def run(
+        self, model: Scorer, prompt: Prompt, test: Sequence[Item], train: Sequence[Question]
+    ) -> Scored:
+        replies = model.score([self.inputs(prompt, item, train)[0] for item in test])
+        used = [self.shots - reply.examples_dropped for reply in replies]
+        if short := sum(count < self.shots for count in used):
+            message = "%d of %d questions had room for fewer than %d examples."
+            log.warning(message, short, len(test), self.shots)
+        scored = scored_letters(replies)
+        return replace(
+            scored,
+            details=scored.details | {"shots": used},
+            metrics={"n_shots_dropped": short, "shots_mean": sum(used) / len(used)},
+        )
