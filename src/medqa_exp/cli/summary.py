@@ -1,0 +1,82 @@
+"""The table that closes a command, and its exit status."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from shlex import quote
+
+from medqa_exp.cli.terminal import say, show_table
+from medqa_exp.reference import LICENCE_NOTE
+from medqa_exp.tracking.result import Result
+
+_BUILT_IN = ("medqa", "demo")
+
+
+def show_summary(results: Sequence[Result], folder: Path, *, sweep: str) -> None:
+    levels = {result.params["metric.confidence"] for result in results}
+    level = f"{float(*levels) * 100:g}% CI" if len(levels) == 1 else "CI"
+    headers = ["#", "model", "protocol", "prompt", f"accuracy [{level}]", "majority", "predicted %"]
+    rows = [[str(number), *_row(result)] for number, result in enumerate(results)]
+    say()
+    show_table([*headers, "overlap"], rows)
+    say()
+    notes: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for number, result in enumerate(results):
+        for note in _notes(result, sweep):
+            notes[note].append(str(number))
+    for (text, style), numbers in notes.items():
+        say(
+            f"{'all' if len(numbers) == len(results) > 1 else '#' + ', '.join(numbers)}: {text}",
+            style,
+        )
+    if any(result.logging_error for result in results):
+        say(
+            f"The results are on disk. To log them: python -m medqa_exp.sync {quote(str(folder))}",
+            "red",
+        )
+    if any(result.status == "killed" for result in results):
+        say("To finish the rest, run the same command with resume=true.", "yellow")
+    say(f"\nResults: {folder}    Compare: mlflow ui, or python -m medqa_exp.report")
+    say(LICENCE_NOTE, "dim")
+
+
+def exit_status(results: Sequence[Result]) -> int:
+    statuses = {result.status for result in results}
+    fine = statuses - {"skipped"} == {"finished"}
+    return 0 if fine and not any(result.logging_error for result in results) else 1
+
+
+def _row(result: Result) -> list[str]:
+    prompt = " ".join(filter(None, [result.params["prompt"], result.tags.get("variant")]))
+    if result.tags.get("control") == "true":
+        prompt += " (control)"
+    names = [result.model, result.tags["protocol_label"], prompt]
+    if result.status != "finished":
+        return [*names, result.status, "", "", ""]
+    shares = [
+        f"{name[-1]}{share * 100:.0f}"
+        for name, share in result.metrics.items()
+        if name.startswith("predicted_share_")
+    ]
+    low, high = result.interval
+    accuracy = f"{result.accuracy:.3f} [{low:.3f}, {high:.3f}]"
+    majority = f"{result.metrics['baseline_majority']:.3f}"
+    return [*names, accuracy, majority, " ".join(shares), result.tags["training_overlap"]]
+
+
+def _notes(result: Result, sweep: str) -> list[tuple[str, str]]:
+    notes = [(f"warning: {warning}", "yellow") for warning in result.warnings]
+    if result.reason:
+        colour = "yellow" if result.status == "skipped" else "red"
+        notes.append((f"{result.status}: {result.reason}", colour))
+    if result.logging_error:
+        notes.append((f"not logged: {result.logging_error}", "red"))
+    if result.tags["sweep"] != sweep:
+        notes.append((f"resumed: taken from sweep {result.tags['sweep']}", ""))
+    for split in ("test", "train"):
+        own = f"dataset.{split}_file" in result.params or result.params["dataset"] not in _BUILT_IN
+        if own and (layout := result.tags.get(f"{split}_layout")):
+            notes.append((f"read {result.tags[f'{split}_source']} as {layout}", ""))
+    if result.params["dataset"] == "demo":
+        notes.append(("the demo questions are model-written, and not for clinical use.", ""))
+    return notes

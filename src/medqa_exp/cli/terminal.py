@@ -1,0 +1,76 @@
+"""What every command shares: quiet libraries, short errors, and text that stays text."""
+
+import gc
+import logging
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from medqa_exp.errors import explain
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def quiet_libraries() -> None:
+    if os.environ.get("MEDQA_DEBUG"):
+        return
+    os.environ.setdefault("HF_HUB_VERBOSITY", "critical")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "1")
+    warnings.simplefilter("ignore")
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    """End with a short message in place of a traceback, unless MEDQA_DEBUG is set."""
+    quiet_libraries()
+    gc.set_threshold(50_000)  # imports make millions of objects, and none of them is garbage
+    try:
+        yield
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        if os.environ.get("MEDQA_DEBUG"):
+            raise
+        sys.exit(error_line(error))
+    finally:
+        gc.freeze()  # spares the interpreter a last sweep over the libraries' objects
+
+
+def error_line(error: Exception) -> str:
+    return f"Error: {printable(explain(error))}"
+
+
+def printable(text: str) -> str:
+    """Names come from files and from a shared store, and must not steer the terminal."""
+    return _CONTROL.sub("\ufffd", text)
+
+
+def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> None:
+    _console(stderr).print(printable(text), style=style, soft_wrap=True)
+
+
+def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for header in headers:
+        table.add_column(printable(header), overflow="fold")  # an ellipsis could make two names one
+    for row in rows:
+        table.add_row(*map(printable, row))
+    _console().print(table)
+
+
+def _console(stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() else 1000  # in a log file, a row is a line
+    return Console(file=stream, width=width, markup=False, highlight=False, emoji=False)

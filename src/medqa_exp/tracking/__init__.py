@@ -1,0 +1,1 @@
+"""What a run leaves: its files and its MLflow run. The only home of mlflow."""

@@ -1,0 +1,95 @@
+"""Finding and opening the tracking store, and saying at once when it is down."""
+
+import logging
+import os
+import sqlite3
+from contextlib import chdir
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from filelock import FileLock
+
+_SQLITE = "sqlite:///"
+_DATABASES = ("postgresql", "mysql", "mssql")
+_TIMEOUT_SECONDS = 4
+
+
+def tracking_uri(root: Path) -> str:
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or _SQLITE + "mlflow.db"
+    file = sqlite_file(uri)
+    return _sqlite_uri(root / file.expanduser()) + "".join(uri.partition("?")[1:]) if file else uri
+
+
+def sqlite_file(uri: str) -> Path | None:
+    return Path(unquote(uri[len(_SQLITE) :].partition("?")[0])) if uri.startswith(_SQLITE) else None
+
+
+def _sqlite_uri(file: Path) -> str:
+    return _SQLITE + str(file).replace("%", "%25").replace("?", "%3F")
+
+
+def is_server(uri: str) -> bool:
+    return uri.startswith(("http://", "https://", "databricks"))
+
+
+def check_reachable(uri: str) -> None:
+    """MLflow itself would retry for minutes."""
+    if uri.startswith(("http://", "https://")):
+        import requests
+
+        try:
+            reply = requests.get(uri.rstrip("/") + "/health", timeout=_TIMEOUT_SECONDS)
+        except requests.exceptions.SSLError:
+            return  # it is there, and MLflow has certificate settings of its own
+        except requests.RequestException as error:
+            raise ConnectionError("the server is down or unreachable") from error
+        if reply.status_code >= 500:
+            raise ConnectionError(f"the server answers HTTP {reply.status_code}")
+    elif urlsplit(uri).scheme.startswith(_DATABASES):
+        import sqlalchemy
+
+        arguments = {} if uri.startswith("mssql") else {"connect_timeout": _TIMEOUT_SECONDS}
+        engine = sqlalchemy.create_engine(
+            uri, connect_args=arguments, poolclass=sqlalchemy.NullPool
+        )
+        engine.connect().close()
+    elif (file := sqlite_file(uri)) and file.exists():
+        database = sqlite3.connect(file, timeout=60)
+        try:
+            database.execute("PRAGMA schema_version")
+        finally:
+            database.close()
+
+
+@cache
+def connect(uri: str, root: Path) -> Any:
+    """An `MlflowClient`. Runs are addressed by id, never through MLflow's active run."""
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # it shows passwords
+    from mlflow import MlflowClient
+
+    for name in ("mlflow", "alembic", "urllib3"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    if is_server(uri):
+        return MlflowClient(uri)
+    if (file := sqlite_file(uri)) and not (file.exists() and file.stat().st_size):
+        _create_database(file, root)
+    with chdir(root):  # MLflow puts mlruns/ in the working folder
+        return MlflowClient(uri)
+
+
+def _create_database(file: Path, root: Path) -> None:
+    """Once, under a lock, and under another name until it is whole."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{file}.lock"):
+        if not (file.exists() and file.stat().st_size):
+            draft = file.with_name(file.name + ".new")
+            draft.unlink(missing_ok=True)
+            SqlAlchemyStore(_sqlite_uri(draft), str(root / "mlruns")).engine.dispose()
+            draft.replace(file)

@@ -1,0 +1,88 @@
+"""A cell's outcome, and the two files that hold it."""
+
+import json
+import os
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal
+
+from medqa_exp.errors import MedqaError, redact
+
+SCHEMA = 1
+RESULT, PREDICTIONS = "result.json", "predictions.jsonl"
+Status = Literal["finished", "skipped", "failed", "killed"]
+
+
+@dataclass
+class Result:
+    """One cell's outcome. `metrics`, `tags` and `params` are what MLflow holds."""
+
+    status: Status
+    reason: str | None
+    model: str
+    protocol: str
+    mlflow_run_id: str | None = None
+    metrics: dict[str, float] = field(default_factory=dict, repr=False)
+    tags: dict[str, str] = field(default_factory=dict, repr=False)
+    params: dict[str, str] = field(default_factory=dict, repr=False)
+    warnings: list[str] = field(default_factory=list)
+    logging_error: str | None = None
+    name: str = ""  # of the MLflow run
+    started_ms: int = field(default=0, repr=False)
+    ended_ms: int = field(default=0, repr=False)
+    config: dict[str, Any] = field(default_factory=dict, repr=False)
+    predictions: list[dict[str, Any]] = field(default_factory=list, repr=False)
+
+    @property
+    def accuracy(self) -> float:
+        return self.metrics["accuracy"]
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The bootstrap interval of the accuracy."""
+        return self.metrics["accuracy_ci_low"], self.metrics["accuracy_ci_high"]
+
+
+def write_result(result: Result, folder: Path) -> None:
+    """Each file appears whole or not at all, and result.json appears last."""
+    values = {key: value for key, value in vars(result).items() if key != "predictions"}
+    texts = {
+        PREDICTIONS: "".join(json.dumps(record) + "\n" for record in result.predictions),
+        RESULT: redact(json.dumps({"schema": SCHEMA, **values}, indent=1)) + "\n",
+    }
+    drafts = {name: folder / f".{name}.{os.getpid()}" for name, text in texts.items() if text}
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        for name, draft in drafts.items():
+            with draft.open("w", encoding="utf-8") as file:
+                file.write(texts[name])
+                file.flush()
+                os.fsync(file.fileno())
+        for name, draft in drafts.items():
+            draft.replace(folder / name)
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
+    if PREDICTIONS not in drafts:
+        (folder / PREDICTIONS).unlink(missing_ok=True)  # an earlier command's, in a reused folder
+
+
+def read_result(folder: Path) -> Result:
+    try:
+        values = json.loads((folder / RESULT).read_bytes())
+        if values["schema"] != SCHEMA:
+            raise MedqaError(f"{folder / RESULT} has schema {values['schema']}: upgrade medqa_exp.")
+        result = Result(
+            **{key.name: values[key.name] for key in fields(Result) if key.name in values}
+        )
+        if result.status == "finished":
+            result.predictions = read_predictions(folder / PREDICTIONS)
+            if len(result.predictions) != result.metrics["n_test"]:
+                raise ValueError(f"{PREDICTIONS} does not have a line for each question")
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise MedqaError(f"{folder} holds no whole result: {error!r}") from error
+    return result
+
+
+def read_predictions(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
