@@ -15,7 +15,7 @@ import torch
 from transformers import DynamicCache
 
 from medqa_exp.errors import MedqaError
-from medqa_exp.models import architectures
+from medqa_exp.models import architectures, kernels
 from medqa_exp.models.forest import Forest
 
 # Tokens in a batch. A shared batch attends over its whole row, so on a CPU it is kept short.
@@ -34,7 +34,6 @@ class _Step:
 
 class Engine:
     def __init__(self, network: Any, *, causal: bool) -> None:
-        architectures.fuse_activations(network)
         self.network = network
         self.device = next(network.parameters()).device
         kind = "cpu" if self.device.type == "cpu" else "gpu"
@@ -42,8 +41,10 @@ class Engine:
         self.threads = torch.get_num_threads()
         self.tokens_computed = 0
         self._obstacle = architectures.obstacle(network) if causal else "not a causal model"
-        if self._obstacle is None and not self._sharing_agrees():
-            self._obstacle = "a trial of the shared path gave other numbers"
+        if self._obstacle is None:
+            kernels.swap_kernels(network, self.budgets[True])
+            if not self._sharing_agrees():
+                self._obstacle = "a trial of the shared path gave other numbers"
 
     def obstacle(self, sequences: Sequence[np.ndarray]) -> str | None:
         """Why these sequences cannot take the shared path, or None."""
@@ -66,12 +67,8 @@ class Engine:
             read = _between(nodes, start, stop)
             rows, row_of = np.unique(nodes[read] - start, return_inverse=True)
             wanted = self._tensor(rows)
-            with (
-                architectures.last_mlp_only_at(self.network, wanted)
-                if forest.share
-                else nullcontext()
-            ):
-                logits = architectures.logits_at(self.network, arguments, wanted)
+            with kernels.last_mlp_only_at(self.network, wanted) if forest.share else nullcontext():
+                logits = kernels.logits_at(self.network, arguments, wanted)
             log_probs = _at_least_float32(logits).log_softmax(-1)
             return log_probs[self._tensor(row_of), self._tensor(tokens[read])]
 
