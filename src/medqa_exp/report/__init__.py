@@ -1,0 +1,1 @@
+"""The leaderboard and the comparisons, read from the tracking store."""

@@ -1,0 +1,78 @@
+"""The leaderboard and paired comparisons of the runs in the tracking store."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from medqa_exp.cli.terminal import command, say, show_table
+from medqa_exp.errors import MedqaError
+from medqa_exp.reference import LICENCE_NOTE
+from medqa_exp.report import exports, tables
+from medqa_exp.report.build import Chapter, build_report
+from medqa_exp.report.leaderboard import select
+from medqa_exp.tracking.connection import tracking_uri
+from medqa_exp.tracking.store import Store
+
+_FILTERS = {
+    "experiment": "an MLflow experiment (default: all)",
+    "sweep": "a command's folder name under outputs/, or 'latest'",
+    "model": "a label, an id, the end of an id, or a preset",
+    "protocol": "a protocol",
+}
+_EXPORTS = {
+    "html": exports.write_html,
+    "csv": exports.write_csv,
+    "json": exports.write_json,
+    "markdown": exports.write_markdown,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m medqa_exp.report", description=__doc__)
+    for name, meaning in _FILTERS.items():
+        parser.add_argument(
+            f"--{name}", action="extend", nargs="+", default=[], help=f"only {meaning}"
+        )
+    parser.add_argument("--baseline", metavar="MODEL", help="compare with it, not with the leader")
+    parser.add_argument("--no-comparisons", action="store_true", help="the leaderboard alone")
+    for name in _EXPORTS:
+        parser.add_argument(f"--{name}", type=Path, metavar="FILE", help=f"also write {name}")
+    arguments = parser.parse_args()
+    with command():
+        store = Store(tracking_uri(Path.cwd()), Path.cwd())
+        finished = store.search(arguments.experiment, "attributes.status = 'FINISHED'")
+        runs = select(finished, arguments.sweep, arguments.model, arguments.protocol)
+        chapters = build_report(
+            store, runs, arguments.baseline, compare=not arguments.no_comparisons
+        )
+        if not chapters:
+            filtered = any(getattr(arguments, name) for name in _FILTERS)
+            say(f"There are no results yet{' that match the filters' * filtered}.")
+        _show(chapters)
+        for name, write in _EXPORTS.items():
+            if path := getattr(arguments, name):
+                try:
+                    path.expanduser().parent.mkdir(parents=True, exist_ok=True)
+                    write(chapters, path.expanduser())
+                except OSError as error:
+                    raise MedqaError(f"--{name}: cannot write {path}: {error.strerror}.") from error
+                say(f"Wrote {path}")
+
+
+def _show(chapters: Sequence[Chapter]) -> None:
+    for chapter in chapters:
+        said = set()
+        for table in tables.tables(chapter):
+            say(f"\n{table.title}", "bold")
+            show_table(table.headers, table.rows)
+            for note in table.notes:
+                if note not in said:
+                    say(note, "dim")
+                    said.add(note)
+    if any(chapter.families for chapter in chapters):
+        say(f"\n{tables.METHOD}", "dim")
+    say(f"\n{LICENCE_NOTE}", "dim")
+
+
+if __name__ == "__main__":
+    main()

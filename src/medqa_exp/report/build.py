@@ -1,0 +1,71 @@
+"""Putting a report together from the store."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from medqa_exp.errors import MedqaError
+from medqa_exp.progress import progress
+from medqa_exp.report.comparisons import Family, PromptSweep, comparable, families, prompt_sweeps
+from medqa_exp.report.leaderboard import Board, boards, is_called
+from medqa_exp.tracking.store import Store, StoredRun, StoreError
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """All that is said about one set of questions."""
+
+    board: Board
+    families: list[Family] = field(default_factory=list)
+    prompt_sweeps: list[PromptSweep] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def build_report(
+    store: Store, runs: Sequence[StoredRun], baseline: str | None, *, compare: bool
+) -> list[Chapter]:
+    by_id, all_boards = {run.id: run for run in runs}, boards(runs)
+    if not compare:
+        return [Chapter(board) for board in all_boards]
+    baselines = None
+    if baseline is not None:
+        entries = [entry for board in all_boards for entry in board.entries if entry.run_id]
+        baselines = {entry.run_id for entry in entries if entry.model == baseline}
+        baselines = baselines or {run.id for run in runs if is_called(run, baseline)}
+        if entries and not baselines:
+            known = "; ".join(sorted({entry.model for entry in entries})[:20])
+            raise MedqaError(f"--baseline {baseline} is none of the report's models: {known}")
+    chapters = []
+    for board in all_boards:
+        groups = comparable(board)
+        outcomes = _outcomes(store, [by_id[entry.run_id] for group in groups for entry in group])
+        found = list(families(board, baselines, outcomes))
+        notes = []
+        if not groups:
+            notes.append("No comparisons: no two models ran under one protocol and prompt.")
+        elif missing := len(groups) - len(found):
+            notes.append(
+                f"{missing} protocol-prompt pairs have no run of {baseline} to compare with."
+            )
+        chapters.append(
+            Chapter(board, found, list(prompt_sweeps(board, baselines, outcomes)), notes)
+        )
+    return chapters
+
+
+def _outcomes(store: Store, runs: Sequence[StoredRun]) -> dict[str, dict[str, bool]]:
+    def read(run: StoredRun) -> dict[str, bool]:
+        try:
+            return {x["item_id"]: x["prediction"] == x["answer"] for x in store.predictions(run)}
+        except StoreError as error:
+            raise MedqaError(
+                f"The predictions of run {run.id} cannot be read. Restore its artifacts, delete "
+                f"the run, or pass --no-comparisons. {error}"
+            ) from error
+
+    outcomes = {}
+    with ThreadPoolExecutor(4) as pool, progress("Reading predictions", len(runs)) as advance:
+        for run, outcome in zip(runs, pool.map(read, runs), strict=True):
+            outcomes[run.id] = outcome
+            advance(1)
+    return outcomes
