@@ -63,6 +63,7 @@ def to_settings(config: DictConfig, choices: Mapping[str, Any]) -> Settings:
         values.pop("hydra", None)
         settings = _build(Settings(), values, "")
     settings.prompt.name = settings.prompt.name or choices["prompt"]
+    settings.model.preset = choices["model"] if choices["model"] != "hf" else None
     settings.validate()
     build_protocol(settings.protocol)
     metric_functions(settings.metric)

@@ -68,6 +68,7 @@ class ModelSettings:
     device: str = "auto"
     dtype: str = "auto"
     trust_remote_code: bool = False
+    preset: str | None = None  # the name of its YAML file
 
 
 @dataclass

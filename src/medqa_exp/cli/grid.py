@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from medqa_exp.cli.job import Job
@@ -50,7 +51,7 @@ class Grid:
 
     def run_one(self, config: DictConfig) -> None:
         hydra = HydraConfig.get()
-        if hydra.mode.name != "RUN":
+        if hydra.mode != RunMode.RUN:
             raise MedqaError("A sweep needs the default hydra/sweeper, which gathers its results.")
         if _launcher(hydra) != "basic":
             raise MedqaError("Hydra uses a launcher only in a sweep: add -m.")

@@ -53,7 +53,7 @@ class Job:
         os.environ.update(self.environment)
         hydra = HydraConfig.get()
         settings = to_settings(config, hydra.runtime.choices)
-        number = hydra.job.get("num", 0)
+        number = hydra.job.num if len(self.variants) > 1 else 0
         from medqa_exp.run import run_cell
 
         with self._as_worker() if self.stop_file else nullcontext():

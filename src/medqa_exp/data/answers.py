@@ -10,7 +10,7 @@ from medqa_exp.data.questions import LETTERS
 from medqa_exp.data.table import BadField, Number, as_text, is_blank
 from medqa_exp.errors import MedqaError
 
-_POSITION = re.compile(r"\s*[(\[]?(?:([A-Za-z])|(-?\d{1,3})(?:\.0+)?)[)\]]?[.:]?\s*")
+_POSITION = re.compile(r"\s*[(\[]?(?:([A-Za-z])|(0|-?[1-9]\d{0,2})(?:\.0+)?)[)\]]?[.:]?\s*")
 _MARKED_TEXT = re.compile(r"\s*\(?([A-Za-z])[.):]\s+(.+)", re.DOTALL)
 
 

@@ -167,14 +167,15 @@ def _records_in(document: Any) -> list[Any]:
 def _read_delimited(text: str, source: str) -> Table:
     text = text.replace("\r\n", "\n").replace("\r", "\n")  # inside cells too
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_FIELD_CHARS))
-    hint = re.match(r"sep=(.)\n", text)  # Excel's way to name the delimiter
+    hint = re.match(r"sep=([,;|\t])\n", text)  # Excel's way to name the delimiter
     delimiter = hint[1] if hint else max(_DELIMITERS, key=lambda x: _regularity(text[:200_000], x))
-    table = Table(source, _DELIMITERS.get(delimiter, "CSV"), "row", [], is_grid=True)
+    table = Table(source, _DELIMITERS[delimiter], "row", [], is_grid=True)
     if text.count(delimiter) > limits.MAX_CELLS:
         raise over_limit(source, "the number of cells", f"{limits.MAX_CELLS:,}")
     # After ", " throughout, a quoted cell opens behind the space.
-    first = text[:10_000].partition("\n")[0]
-    spaced = delimiter != "\t" and 1 < first.count(delimiter) == first.count(delimiter + " ")
+    first = text[:1000].partition("\n")[0]
+    gaps = first.count(delimiter)
+    spaced = delimiter != "\t" and gaps > 1 and len(re.findall(rf"\S[{delimiter}] ", first)) == gaps
     number = 0
     try:
         rows = csv.reader(

@@ -162,7 +162,9 @@ def recognise(source: str, fields: list[str], columns: Columns) -> Layout:
         if promise == "either" and _leaf(name) in (*ANSWER_POSITION, *ANSWER_LAST_RESORT):
             answers[name] = "position"
     question = given("question") or find(QUESTION)
-    options = given("options") or find(OPTIONS)[:1] or _option_columns(source, by_name)
+    # The nineteenth of "Option A", "Option B", ... reads like "options".
+    together = [name for name in find(OPTIONS) if not re.search(r"[\W_]s$", name.lower())]
+    options = given("options") or together[:1] or _option_columns(source, by_name)
     for role, found in {"question": question, "options": options, "answer": answers}.items():
         if not found:
             raise MedqaError(
@@ -183,7 +185,7 @@ def _option_columns(source: str, by_name: dict[str, str]) -> list[str]:
             place = int(mark) if mark.isdigit() else ord(mark) - ord("a")
             series.setdefault((stem, mark.isdigit()), {})[place] = field
     members = max(series.values(), key=len, default={})
-    first, run = min(members, default=0), []
+    first, run = min(members, default=0), list[str]()
     while first + len(run) in members:
         run.append(members[first + len(run)])
     # A lone "x" or "n" is some other column; an "opd" after "opb" means that one is missing.

@@ -65,7 +65,8 @@ def recall(p: Predictions) -> dict[str, float]:
 
 
 def by_subject(p: Predictions) -> dict[str, float]:
-    metrics, correct, subjects = {}, p.correct, np.array(p.subjects, dtype=object)
+    metrics: dict[str, float] = {}
+    correct, subjects = p.correct, np.array(p.subjects, dtype=object)
     for subject in sorted(filter(None, set(p.subjects))):
         right = correct[subjects == subject]
         low, high = wilson_interval(right.sum(), len(right), p.settings.confidence)

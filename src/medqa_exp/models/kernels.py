@@ -29,12 +29,12 @@ def swap_kernels(network: Any, rows: int) -> None:
         and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
     )
 
-    def faster(layer: torch.nn.Module) -> torch.nn.Module:
+    def faster(layer: Any) -> torch.nn.Module:
         if isinstance(layer, NewGELUActivation):  # GPT-2's GELU takes eight passes over memory
             return torch.nn.GELU(approximate="tanh")
         if can_pack and type(layer) is torch.nn.Linear:
             return _PackedLinear(layer.weight, layer.bias, rows)
-        if can_pack and type(layer) is Conv1D:
+        if can_pack and isinstance(layer, Conv1D):
             return _PackedLinear(layer.weight.T, layer.bias, rows)
         return layer
 

@@ -16,7 +16,8 @@ _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?\n)---[ \t]*(?:\n|\Z)", re.DOTA
 _NOT_PROSE = re.compile(r"```.*?```|<!--.*?-->", re.DOTALL)
 _CUES = re.compile(
     r"(?P<both>training and evaluation data)"  # the heading that transformers' Trainer writes
-    r"|\b(?P<denial>not|never|no|without|exclud\w+|remov\w+|decontaminat\w+|held[- ]out)\b"
+    r"|\b(?P<denial>not|never|no|without|exclud\w+|decontaminat\w+|held[- ]out"
+    r"|remov\w+(?! (?:\w+ ){1,3}from))\b"  # removing duplicates from a dataset is still using it
     r"|(?P<evaluation>\b(?:evaluat|benchmark|accura|scor(?:e|ing)|achiev|result|tested|testing"
     r"|(?:out)?perform(?:s|ance|ing)|leaderboard|citation|[-\w]*shot\b))"
     r"|(?P<training>train|fine[- ]?tun|\btun(?:ed|ing)\b|\bsft\b|\bdistill|\bdatasets? used)",
@@ -152,8 +153,10 @@ def _sentences(text: str) -> Iterator[tuple[str, list[str]]]:
         table_head = (table_head or line) if line.startswith("|") else ""
         listed = bool(table_head or re.match(r"([-*+]|\d+\.)\s", line))
         sentences = re.split(r"(?<=[.;!?])\s+(?=\D)", line)
+        # The title names the model ("A fine-tuned X"), and says nothing of the text below it.
+        sections = [x for n, x in headings.items() if n > 1 or "data" in x.lower() or len(x) < 20]
         around = [table_head, lead_in] if listed else []
         for sentence in sentences:
-            yield sentence, [*around, *reversed(headings.values())]
+            yield sentence, [*around, *reversed(sections)]
         if not listed or line.rstrip("*").endswith(":"):
             lead_in = sentences[-1]

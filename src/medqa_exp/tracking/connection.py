@@ -3,7 +3,6 @@
 import logging
 import os
 import sqlite3
-from contextlib import chdir
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -74,12 +73,9 @@ def connect(uri: str, root: Path) -> Any:
 
     for name in ("mlflow", "alembic", "urllib3"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    if is_server(uri):
-        return MlflowClient(uri)
     if (file := sqlite_file(uri)) and not (file.exists() and file.stat().st_size):
         _create_database(file, root)
-    with chdir(root):  # MLflow puts mlruns/ in the working folder
-        return MlflowClient(uri)
+    return MlflowClient(uri)
 
 
 def _create_database(file: Path, root: Path) -> None:
@@ -91,5 +87,5 @@ def _create_database(file: Path, root: Path) -> None:
         if not (file.exists() and file.stat().st_size):
             draft = file.with_name(file.name + ".new")
             draft.unlink(missing_ok=True)
-            SqlAlchemyStore(_sqlite_uri(draft), str(root / "mlruns")).engine.dispose()
+            SqlAlchemyStore(_sqlite_uri(draft), (root / "mlruns").as_uri()).engine.dispose()
             draft.replace(file)

@@ -40,6 +40,7 @@ def parameters(settings: Settings, protocol: ExamProtocol) -> dict[str, Any]:
         "subset.seed": subset.seed,
         "subset.n_test": subset.n_test or "all",
         "model.id": model.id,
+        "model.preset": model.preset,
         "model.tokenizer": model.tokenizer,
         "model.max_length": model.max_length,
         **{f"protocol.{key}": value for key, value in asdict(protocol).items()},
@@ -76,6 +77,7 @@ def provenance(
     names = [*as_list(dataset.aliases), *as_list(dataset.id)]
     overlap = training_overlap(model.checkpoint, names, settings.model.trained_on, root)
     items, train = fingerprint(exam.test), fingerprint(exam.train)
+    top = model.checkpoint.top
     is_reference_prompt = templates == Prompt().used(*protocol.templates)
     # Examples are read in order, which a fingerprint in id order does not show.
     method = [settings.protocol.name, asdict(protocol), train, [x.item.id for x in exam.train]]
@@ -88,7 +90,8 @@ def provenance(
         "off_reference": ", ".join(departures),
         "items_fingerprint": items,
         "train_fingerprint": train,
-        "model_revision": model.checkpoint.top.revision,
+        "model_source": top.name if top.on_hub else top.folder.resolve(),
+        "model_revision": top.revision,
         "dtype": model.dtype,
         "window": model.window or "unlimited",
         "model_fingerprint": digest(model.identity),

@@ -145,6 +145,9 @@ class Recording(logging.Handler):
             self.result.mlflow_run_id = store.log(self.result, self._run_id)
         except StoreError as error:
             self.result.logging_error = str(error)
+            with suppress(StoreError):
+                if self._run_id:
+                    store.abandon(self._run_id)
         if self.cell.folder:
             with suppress(OSError):  # the first copy stands, and sync finds the run by its tag
                 write_result(self.result, self.cell.folder)

@@ -13,7 +13,8 @@ import psutil
 import yaml
 
 from medqa_exp.errors import MedqaError, explain, redact
-from medqa_exp.tracking.connection import check_reachable, connect, sqlite_file
+from medqa_exp.settings import digest
+from medqa_exp.tracking.connection import check_reachable, connect, is_server, sqlite_file
 from medqa_exp.tracking.result import (
     PREDICTIONS,
     RESULT,
@@ -65,8 +66,11 @@ class Store:
         """The id of the experiment, which is made if need be."""
         with self._client() as client:
             if (found := client.get_experiment_by_name(name)) is None:
+                # Left to itself, MLflow would put the artifacts under the working folder.
+                folder = (self.root / "mlruns" / digest(name)[:8]).as_uri()
+                location = None if is_server(self.uri) else folder
                 try:
-                    return client.create_experiment(name, tags=_EXPERIMENT_TAGS)
+                    return client.create_experiment(name, location, _EXPERIMENT_TAGS)
                 except Exception:  # names are unique, so of several processes only one succeeds
                     if (found := client.get_experiment_by_name(name)) is None:
                         raise
@@ -111,6 +115,11 @@ class Store:
             # Last, so that a finished run is a whole one.
             client.set_terminated(run_id, result.status.upper(), result.ended_ms)
         return run_id
+
+    def abandon(self, run_id: str) -> None:
+        """Close a run that could not be completed. `sync` can still complete it."""
+        with self._client() as client:
+            client.set_terminated(run_id, "FAILED")
 
     def run_of(self, result: Result) -> StoredRun | None:
         """The run that was opened for this very cell, even if a user has deleted it."""
