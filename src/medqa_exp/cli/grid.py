@@ -47,6 +47,7 @@ class Grid:
     def __init__(self, sweep: str) -> None:
         self.job = Job(Path.cwd(), sweep)
         self.folder = Path()
+        self.runs_page = ""
         self.results: list[Result] = []
 
     def run_one(self, config: DictConfig) -> None:
@@ -106,8 +107,11 @@ class Grid:
 
     def _open_store(self, plan: Sequence[Planned]) -> None:
         """A store that is down is reported before any compute."""
-        for name in _experiments(plan):
-            self._store().experiment(name)
+        from medqa_exp.tracking.connection import runs_page
+
+        store = self._store()
+        ids = [store.experiment(name) for name in _experiments(plan)]
+        self.runs_page = runs_page(store.uri, ids[0])
 
     def _check_launcher(self, settings: DictConfig) -> None:
         from medqa_exp.tracking.connection import is_server, sqlite_file

@@ -40,7 +40,9 @@ def main() -> None:
                 hydra.main(str(CONF), "config", version_base="1.3")(task)()
         finally:
             if grid.results:
-                show_summary(grid.results, grid.folder, sweep=grid.job.sweep)
+                show_summary(
+                    grid.results, grid.folder, sweep=grid.job.sweep, runs_page=grid.runs_page
+                )
         if grid.results:
             sys.exit(exit_status(grid.results))
 

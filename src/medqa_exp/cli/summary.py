@@ -12,7 +12,7 @@ from medqa_exp.tracking.result import Result
 _BUILT_IN = ("medqa", "demo")
 
 
-def show_summary(results: Sequence[Result], folder: Path, *, sweep: str) -> None:
+def show_summary(results: Sequence[Result], folder: Path, *, sweep: str, runs_page: str) -> None:
     levels = {result.params["metric.confidence"] for result in results}
     level = f"{float(*levels) * 100:g}% CI" if len(levels) == 1 else "CI"
     headers = ["#", "model", "protocol", "prompt", f"accuracy [{level}]", "majority", "predicted %"]
@@ -36,7 +36,7 @@ def show_summary(results: Sequence[Result], folder: Path, *, sweep: str) -> None
         )
     if any(result.status == "killed" for result in results):
         say("To finish the rest, run the same command with resume=true.", "yellow")
-    say(f"\nResults: {folder}    Compare: mlflow ui, or python -m medqa_exp.report")
+    say(f"\nFiles:   {folder}\nReport:  python -m medqa_exp.report\nMLflow:  {runs_page}")
     say(LICENCE_NOTE, "dim")
 
 

@@ -1,6 +1,7 @@
 """What every command shares: quiet libraries, short errors, and text that stays text."""
 
 import gc
+import io
 import logging
 import os
 import re
@@ -33,6 +34,8 @@ def quiet_libraries() -> None:
 def command() -> Iterator[None]:
     """End with a short message in place of a traceback, unless MEDQA_DEBUG is set."""
     quiet_libraries()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal's encoding may lack a character
+        sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(50_000)  # imports make millions of objects, and none of them is garbage
     try:
         yield

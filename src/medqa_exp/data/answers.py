@@ -1,6 +1,7 @@
 """Reading the answer key, without ever guessing."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -151,7 +152,7 @@ def _value(row: Row, name: str) -> Any:
 
 def _position(value: Any) -> str | int | None:
     """A letter in upper case, a number, or None."""
-    text = str(value)
+    text = unicodedata.normalize("NFKC", str(value))  # Chinese files use full-width letters
     if found := _POSITION.fullmatch(text[2:-2] if text[:2] in ("['", '["') else text):
         return found[1].upper() if found[1] else int(found[2])
     return None

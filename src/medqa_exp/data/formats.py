@@ -68,7 +68,7 @@ def _decode(content: bytes, source: str, encoding: str | None) -> tuple[str, str
     """The text, and the encoding if it had to be guessed."""
     guess = None
     encoding = encoding or next((x for mark, x in _MARKS.items() if content.startswith(mark)), None)
-    if encoding is None and b"\0" in content[:1000]:
+    if encoding is None and content.count(0, 0, 1000) > min(len(content), 1000) / 10:
         low_byte_first = content[1:1000:2].count(0) >= content[:1000:2].count(0)
         guess = "UTF-16-LE" if low_byte_first else "UTF-16-BE"
     try:

@@ -75,7 +75,8 @@ def _name_cells(table: Table, columns: Columns) -> list[tuple[int, Record]]:
     named = (str(name) for setting in astuple(columns) for name in as_list(setting))
     known |= {plain(name) for name in named if not name.isdigit()}
     for index, (_, cells) in enumerate(rows[:_TITLE_ROWS]):
-        if len(cells) > 2 and sum(_leaf(str(cell)) in known for cell in cells) >= 2:
+        found = [name for cell in cells if (name := _leaf(str(cell))) in known]
+        if _filled(cells) > 2 and (len(found) > 1 or found == ["question"]):
             names = [str(cell).strip() or f"#{place + 1}" for place, cell in enumerate(cells)]
             above, rows = rows[:index], rows[index + 1 :]
             break

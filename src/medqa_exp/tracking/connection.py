@@ -33,6 +33,15 @@ def is_server(uri: str) -> bool:
     return uri.startswith(("http://", "https://", "databricks"))
 
 
+def runs_page(uri: str, experiment_id: str) -> str:
+    """How to see an experiment's runs. MLflow 3.18 opens its GenAI view unless told otherwise."""
+    page = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+    if not uri.startswith("http"):
+        return f"`mlflow ui`, then http://127.0.0.1:5000{page}"
+    parts = urlsplit(uri)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}{page}"
+
+
 def check_reachable(uri: str) -> None:
     """MLflow itself would retry for minutes."""
     if uri.startswith(("http://", "https://")):

@@ -4,7 +4,7 @@ import json
 import platform
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from medqa_exp.tracking.result import (
 )
 
 PAGE_SIZE = 1000
-# Without this tag, MLflow's UI opens an experiment in its tracing view, where no run shows.
+# Tells MLflow's UI that this is no tracing experiment, whose view shows no runs.
 _EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 
 
@@ -105,7 +105,7 @@ class Store:
                 [RunTag(key, value) for key, value in tags.items()],
             )
             if inputs := _dataset_inputs(result):
-                client.log_inputs(run_id, inputs)
+                _log_inputs(client, run_id, inputs)
             folder = Path(scratch)
             write_result(replace(result, mlflow_run_id=run_id, logging_error=None), folder)
             config = yaml.safe_dump(result.config, sort_keys=False, allow_unicode=True)
@@ -218,6 +218,14 @@ def _is_alive_here(run: StoredRun) -> bool:
         return run.tags["host"] == platform.node() and older and process.status() != "zombie"
     except psutil.Error:
         return False
+
+
+def _log_inputs(client: Any, run_id: str, inputs: list[Any]) -> None:
+    """Runs that bring a new dataset at the same moment collide, and each can lose once to it."""
+    for _ in inputs:
+        with suppress(Exception):
+            return client.log_inputs(run_id, inputs)
+    client.log_inputs(run_id, inputs)
 
 
 def _dataset_inputs(result: Result) -> list[Any]:

@@ -1,0 +1,125 @@
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from helpers import DEMO, REPO, cli, on_demo, read_jsonl, results, stored_runs, write_jsonl
+from tiny_models import save_always_a
+
+
+def test_a_grid_with_a_skipped_cell(tiny):
+    save_always_a("a/checkpoint-500")
+    shutil.copytree(tiny("bert"), "b/checkpoint-500")
+    grid = [*on_demo("a/checkpoint-500", "b/checkpoint-500"), "protocol=zero_shot,probe"]
+    output = cli("-m", *grid, "hydra.job.chdir=true")
+    assert [x["status"] for x in results()] == ["finished", "finished", "skipped", "finished"]
+    runs = stored_runs()
+    assert [run.id for run in runs] == [x["mlflow_run_id"] for x in results() if x["metrics"]]
+    assert len({run.tags["mlflow.runName"] for run in runs}) == 3
+    assert [run.tags["engine"] for run in runs] == ["shared", "shared", "plain"]
+    assert len(list(Path("mlruns").rglob("result.json"))) == 3
+    assert re.search(r"a/checkpoint-500 +zero_shot +reference +0.125 \[.*0.375 +A100 B0", output)
+    assert "100% of the predictions are A" in output
+    assert "skipped: b/checkpoint-500 lacks score.options" in output
+    assert output.count("legal confirmation") == 1
+    assert not re.search("INFO|WARNING|HYDRA|it/s", output)
+
+
+def test_bad_cells_fail_and_the_others_run(tiny):
+    rows = read_jsonl(DEMO / "test.jsonl")
+    write_jsonl("good.jsonl", rows)
+    write_jsonl("no_option.jsonl", [*rows[:2], rows[2] | {"answer_idx": "F"}])
+    Path("broken.jsonl").write_text(Path("good.jsonl").read_text()[:-9])
+    files = "dataset.test_file=gone.jsonl,broken.jsonl,no_option.jsonl,good.jsonl"
+    output = cli("-m", *on_demo(tiny()), files, status=1)
+    for text in (
+        "gone.jsonl cannot be read",
+        "line 32: not valid JSON",
+        "line 3: field 'answer_idx'",
+    ):
+        assert text in output
+    assert "as JSON Lines; question: question" in output
+    runs = stored_runs()
+    assert [(x.status, bool(x.metrics)) for x in runs] == [("FAILED", False)] * 3 + [
+        ("FINISHED", True)
+    ]
+    assert len({run.tags["mlflow.runName"] for run in runs}) == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-m", "model=gpt2,nope"], "Could not find 'model/nope'"),
+        (["-m", "subset.n_test=1,0"], "must be 1 or more"),
+        (["subset.size=1"], "Known keys: seed"),
+        (["-m", "model=hf", "model.id=~/a,b"], """'model.id="~/a","b"'"""),
+        (["-m", "hydra/launcher=submitit_slurm"], "MLFLOW_TRACKING_URI=http"),
+    ],
+)
+def test_a_mistake_stops_the_command_before_any_cell(arguments, message):
+    assert message in cli(*arguments, "dataset=demo", status=1)
+    assert not list(Path().iterdir())
+
+
+def test_a_lone_skipped_cell_is_an_error(tiny):
+    assert "skipped" in cli(*on_demo(tiny("bert")), "hydra.run.dir=here", status=1)
+    assert ([x["status"] for x in results("here")], stored_runs()) == (["skipped"], [])
+
+
+def test_an_unwritable_folder():
+    Path("outputs").touch()
+    assert "Cannot write to" in cli("dataset=demo", status=1)
+
+
+def test_a_preset_is_one_command(tiny):
+    cli("experiment=letter_bias", *on_demo(tiny()))
+    assert [x["protocol"] for x in results()] == ["zero_shot", "rotated", "cloze"]
+    assert all("chance_p_value" in x["metrics"] for x in results())
+
+
+def test_show_needs_no_weights(tiny):
+    shutil.copytree(tiny("llama"), "model", ignore=shutil.ignore_patterns("*.safetensors"))
+    settings = [*on_demo("model"), "subset=full", "prompt=chat", "prompt.system=Hello"]
+    output = cli(*settings, "--item", "demo-test-0002", module="medqa_exp.show")
+    assert "<s>[system]\nHello\n[user]\nQuestion: A 27-year-old man is found" in output
+    assert "Answer:\n[assistant]\n\n" in output
+    assert 'D  "D"' in output
+
+
+def test_the_wheel_runs_from_any_folder():
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path.cwd()]
+    subprocess.run(build, cwd=REPO, check=True, capture_output=True)
+    zipfile.ZipFile(next(Path().glob("*.whl"))).extractall("site")
+    env = {"PYTHONPATH": str(Path("site").resolve())}
+    assert "site/medqa_exp/data/demo" in cli("dataset=demo", "--cfg", "job", "--resolve", env=env)
+    assert "site/medqa_exp/conf" in cli("--info", "searchpath", env=env)
+    for name in ("medqa_exp/report/report.html.jinja", "hydra_plugins/medqa_exp_sweeper.py"):
+        assert Path("site", name).exists()
+    output = cli("--help", env=env | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "protocol: cloze, few_shot, probe, rotated, zero_shot" in output
+    assert not re.search(r"\| +(torch|mlflow|numpy)$", output, re.MULTILINE)
+
+
+def test_every_documented_command_composes():
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+
+    from medqa_exp.config import compose
+
+    pages = [*REPO.glob("*.md"), *REPO.glob("docs/*.md"), *REPO.glob("conf/hydra/help/*")]
+    text = "\n".join(page.read_text() for page in pages).replace("\\\n", " ")
+    commands = re.findall(r"^\s*python -m medqa_exp ([^#\n]*)", text, re.MULTILINE)
+    assert len(commands) > 15
+    for command in commands:
+        if "--config-dir" not in command:
+            words = [x for x in shlex.split(command) if x[0] != "-" and not x.startswith("hydra")]
+            firsts = [
+                f"{x.get_key_element()}={next(iter(x.sweep_string_iterator()))}"
+                if x.is_sweep_override()
+                else x.input_line
+                for x in OverridesParser.create().parse_overrides(words)
+            ]
+            assert compose(firsts).model.id, command

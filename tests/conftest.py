@@ -1,0 +1,62 @@
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side
+for name in ("MEDQA_DATA_DIR", "MLFLOW_TRACKING_URI", "MEDQA_DEBUG"):
+    os.environ.pop(name, None)
+SHARED = Path(x).resolve() if (x := os.environ.get("MEDQA_TEST_DATA")) else None
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """No test writes to the checkout or to the user's cache."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("medqa_exp.models.cache.user_cache_path", lambda _: tmp_path / "cache")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if SHARED is None:
+        pytest.skip("MEDQA_TEST_DATA does not name the folder of real questions and scores")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """`tiny("llama")` is the folder of a small random model of that architecture."""
+    from functools import cache
+
+    from tiny_models import save_model
+
+    @cache
+    def folder(kind="gpt2", seed=0):
+        return save_model(tmp_path_factory.mktemp(kind), kind, seed)
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A real `mlflow server` on PostgreSQL, serving artifacts."""
+    from services import mlflow_server, postgres
+
+    with postgres() as database, mlflow_server(tmp_path_factory.mktemp("server"), database) as url:
+        yield url, database
+
+
+@pytest.fixture(scope="session")
+def browser():
+    import shutil
+
+    from helpers import need
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    need(chromium, "Chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    flags.append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)

@@ -1,0 +1,127 @@
+"""Small random models of real architectures, and the plain computation to check against."""
+
+from functools import cache
+
+import torch
+import transformers
+from helpers import DEMO, read_jsonl
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+SPECIAL = ["<unk>", "<pad>", "<s>", "</s>"]
+CHAT = (
+    "{{ bos_token }}{% for m in messages %}[{{ m.role }}]\n{{ m.content }}\n{% endfor %}"
+    "{% if add_generation_prompt %}[assistant]\n{% endif %}"
+)
+ENCODERS = ("bert", "roberta", "mpnet")
+_EXPERTS = {"num_experts_per_tok": 2}
+_SPECIAL_SETTINGS = {
+    "gemma2": {"query_pre_attn_scalar": 8, "final_logit_softcapping": 3.0},
+    "gemma3_text": {"layer_types": ["sliding_attention", "full_attention"]},
+    "mixtral": {"num_local_experts": 4, **_EXPERTS},
+    "qwen3_moe": {"num_experts": 4, "moe_intermediate_size": 16, **_EXPERTS},
+    "granite": {"logits_scaling": 4.0},
+    "mamba": {"state_size": 4},
+    "gpt_neo": {"attention_types": [[["global", "local"], 1]], "window_size": 16},
+    "t5": {"d_kv": 8, "d_ff": 32, "num_decoder_layers": 1},
+}
+
+
+@cache
+def make_tokenizer(style):
+    """`bytes`: GPT-2's kind, with no pad token. `pieces`: SentencePiece's, with a start token."""
+    tokenizer = Tokenizer(models.BPE(unk_token="<unk>"))
+    alphabet = [chr(code) for code in range(33, 127)] + ["\n"]
+    if style == "bytes":
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        tokenizer.decoder, alphabet = decoders.ByteLevel(), pre_tokenizers.ByteLevel.alphabet()
+    else:
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+        tokenizer.decoder = decoders.Metaspace(prepend_scheme="first")
+        template = "<s> $A" if style == "pieces" else "<s> $A </s>"
+        marks = [("<s>", 2), ("</s>", 3)]
+        tokenizer.post_processor = processors.TemplateProcessing(template, special_tokens=marks)
+    texts = [record["question"] for record in read_jsonl(DEMO / "train.jsonl")]
+    texts += ["Answer: A B C D" if style == "bytes" else "Answer:"] * 50
+    trainer = trainers.BpeTrainer(
+        vocab_size=600, special_tokens=SPECIAL, initial_alphabet=alphabet, show_progress=False
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer,
+        bos_token="<s>",
+        eos_token="</s>",
+        chat_template=CHAT if style == "pieces" else None,
+    )
+
+
+def make_network(kind, seed=0, **changes):
+    settings = {"vocab_size": 600, "hidden_size": 32, "num_hidden_layers": 2}
+    settings |= {"pad_token_id": 1, "bos_token_id": 2, "eos_token_id": 3, "initializer_range": 0.2}
+    if kind != "mamba":
+        settings |= {"num_attention_heads": 4, "intermediate_size": 48}
+    if kind not in ("mamba", "bloom", "t5"):
+        settings |= {"max_position_embeddings": 1024, "num_key_value_heads": 2}
+    if kind.startswith(("gemma", "qwen3")):
+        settings["head_dim"] = 8
+    settings |= _SPECIAL_SETTINGS.get(kind, {}) | changes
+    torch.manual_seed(seed)
+    is_causal = kind not in (*ENCODERS, "t5")
+    auto = transformers.AutoModelForCausalLM if is_causal else transformers.AutoModel
+    return auto.from_config(transformers.AutoConfig.for_model(kind, **settings)).eval()
+
+
+def save_model(folder, kind="gpt2", seed=0, **changes):
+    make_network(kind, seed, **changes).save_pretrained(folder)
+    style = "both" if kind in (*ENCODERS, "t5") else "pieces" if kind == "llama" else "bytes"
+    make_tokenizer(style).save_pretrained(folder)
+    return folder
+
+
+@torch.no_grad()
+def log_prob(network, context, continuation):
+    """One text, every logit, no tricks."""
+    ids = [*context, *continuation]
+    log_probs = network(torch.tensor([ids[:-1]])).logits[0].log_softmax(-1)
+    return sum(log_probs[place - 1, ids[place]].item() for place in range(len(context), len(ids)))
+
+
+@torch.no_grad()
+def mean_vector(network, ids):
+    return network.base_model(torch.tensor([list(ids)])).last_hidden_state[0].mean(0).numpy()
+
+
+class Plain:
+    """The plain computation for a saved causal model."""
+
+    def __init__(self, folder):
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        self.network = transformers.AutoModelForCausalLM.from_pretrained(folder).eval()
+
+    def tokens(self, context, continuation):
+        head, whole = self.tokenizer([context, context + continuation])["input_ids"]
+        assert whole[: len(head)] == head
+        return head, whole[len(head) :]
+
+    def score(self, context, continuation):
+        return log_prob(self.network, *self.tokens(context, continuation))
+
+    def letters(self, context):
+        return [self.score(context, " " + letter) for letter in "ABCD"]
+
+
+def letters_prompt(question, options):
+    a, b, c, d = options
+    return f"Question: {question}\nA. {a}\nB. {b}\nC. {c}\nD. {d}\nAnswer:"
+
+
+def save_always_a(folder):
+    """A real GPT-2 whose last layer ignores its input and favours " A"."""
+    network, tokenizer = make_network("gpt2", tie_word_embeddings=False), make_tokenizer("bytes")
+    with torch.no_grad():
+        network.transformer.ln_f.weight.zero_()
+        network.transformer.ln_f.bias.fill_(1)
+        network.lm_head.weight.zero_()
+        network.lm_head.weight[tokenizer(" A")["input_ids"]] = 0.25
+    network.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
