@@ -1,0 +1,43 @@
+PYTHON ?= python3
+EXTRAS ?= dev
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile -c constraints.txt
+
+.PHONY: demo test check medqa ui bench bench-scale
+
+demo: .venv/.base
+	$(BIN)/python -m medqa_exp -m dataset=demo subset=full model=distilgpt2,minilm protocol=zero_shot,probe $(ARGS)
+	$(BIN)/python -m medqa_exp.report --sweep latest --html report.html
+
+test: .venv/.extras-$(EXTRAS)
+	$(BIN)/python -m pytest -n 2 --dist loadgroup $(ARGS)
+
+check: .venv/.extras-$(EXTRAS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+medqa: .venv/.base
+	$(BIN)/python -m medqa_exp experiment=reference $(ARGS)
+
+ui: .venv/.base
+	MLFLOW_DISABLE_TELEMETRY=$${MLFLOW_DISABLE_TELEMETRY:-true} $(BIN)/mlflow ui $(ARGS)
+
+bench: .venv/.extras-bench
+	$(BIN)/python benchmarks/peers.py $(ARGS)
+
+bench-scale: .venv/.base
+	$(BIN)/python benchmarks/scale.py $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv, which takes a few minutes the first time."
+	$(INSTALL) -e .
+	touch $@
+
+.venv/.extras-%: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv, which takes a few minutes the first time."
+	$(INSTALL) -e '.[$*]'
+	touch $@ .venv/.base

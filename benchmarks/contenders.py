@@ -1,0 +1,115 @@
+"""One timed process: `contenders.py JOB.json` writes its seconds and values to JOB.out.json.
+
+With several `batch_sizes` it times each, after a warm-up, and gives the best.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+
+def lm_eval(job):
+    import datasets
+    import lm_eval
+    from lm_eval.models.huggingface import HFLM
+    from lm_eval.tasks import TaskManager
+
+    model = HFLM(job["id"], revision=job["revision"], dtype="float32", device="cpu")
+    spent, loglikelihood = [], model.loglikelihood
+
+    def timed(requests, **options):
+        began = time.perf_counter()
+        replies = loglikelihood(requests, **options)
+        spent.append(time.perf_counter() - began)
+        return replies
+
+    model.loglikelihood = timed
+
+    def run(inputs, batch_size):
+        model.batch_size_per_gpu = batch_size
+        task = {
+            "task": "exam",
+            "custom_dataset": lambda **_: {"test": datasets.Dataset.from_list(inputs)},
+            "test_split": "test",
+            "output_type": "multiple_choice",
+            "doc_to_text": "context",
+            "doc_to_choice": "choices",
+            "doc_to_target": "answer",
+            "metric_list": [{"metric": "acc"}],
+        }
+        # Without its thousands of bundled tasks, whose indexing would only slow the peer.
+        manager = TaskManager(include_defaults=False)
+        results = lm_eval.simple_evaluate(model, tasks=[task], task_manager=manager)
+        samples = sorted(results["samples"]["exam"], key=lambda sample: sample["doc_id"])
+        return spent[-1], [[reply[0] for reply in sample["filtered_resps"]] for sample in samples]
+
+    return run
+
+
+def plain_batches(job):
+    import torch
+    from transformers import AutoModel, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(job["id"], revision=job["revision"])
+    tokenizer.pad_token = tokenizer.eos_token
+    model = AutoModel.from_pretrained(job["id"], revision=job["revision"], dtype=torch.float32)
+
+    @torch.inference_mode()
+    def embed(texts, batch_size):
+        lengths = [len(ids) for ids in tokenizer(texts)["input_ids"]]
+        order, vectors = np.argsort(lengths), np.zeros((len(texts), model.config.hidden_size))
+        for start in range(0, len(texts), batch_size):
+            rows = order[start : start + batch_size]
+            batch = tokenizer([texts[row] for row in rows], padding=True, return_tensors="pt")
+            states = model(**batch, use_cache=False).last_hidden_state
+            mask = batch["attention_mask"][..., None]
+            vectors[rows] = ((states * mask).sum(1) / mask.sum(1)).numpy()
+        return vectors
+
+    return _timed(embed)
+
+
+def sentence_transformers(job):
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer(job["id"], revision=job["revision"], device="cpu")
+    model.max_seq_length = 512
+    del model[2]  # its normalisation, which the probe's vectors do not have
+    return _timed(lambda texts, batch_size: model.encode(texts, batch_size=batch_size))
+
+
+def medqa_exp(job):
+    model = open_model(job)
+    model.embed(["Loads the weights."])
+    return _timed(lambda texts, _: model.embed(texts).vectors)
+
+
+def open_model(job):
+    from medqa_exp.models.cache import Cache
+    from medqa_exp.models.model import Model
+    from medqa_exp.settings import ModelSettings
+
+    return Model(ModelSettings(job["id"], job["revision"], device="cpu"), Path.cwd(), Cache(None))
+
+
+def _timed(embed):
+    def run(texts, batch_size):
+        began = time.perf_counter()
+        vectors = embed(texts, batch_size)
+        return time.perf_counter() - began, vectors.tolist()
+
+    return run
+
+
+if __name__ == "__main__":
+    path = Path(sys.argv[1])
+    job = json.loads(path.read_text())
+    run = globals()[job["contender"]](job)
+    if len(job["batch_sizes"]) > 1:
+        run(job["inputs"][:1], 1)
+    (seconds, values), size = min((run(job["inputs"], size), size) for size in job["batch_sizes"])
+    outcome = {"seconds": seconds, "values": values, "batch_size": size}
+    path.with_suffix(".out.json").write_text(json.dumps(outcome))
