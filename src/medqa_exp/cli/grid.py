@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
+import pickle
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
+from hydra.core.utils import run_job
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
@@ -41,6 +43,7 @@ _SENT_TO_RAY = ("MLFLOW_", "HF_TOKEN")
 class Planned:
     settings: Settings
     folder: Path
+    config: bytes = b""  # as Hydra composed it; pickled, it takes far less memory
 
 
 class Grid:
@@ -77,11 +80,13 @@ class Grid:
             self._pack_for_ray(plan)
         elif job.launcher != "basic":
             job.stop_file = self.folder.resolve() / f".stop-{job.sweep}"
-        launcher = Plugins.instance().instantiate_launcher(context, job, config)
         try:
-            waiting = progress(f"{len(cells)} cells with {job.launcher}")
-            with nullcontext() if job.launcher == "basic" else waiting:
-                self.results = [one.return_value for one in launcher.launch(cells, 0)]
+            if job.launcher == "basic":
+                self.results = [self._run_here(context, one) for one in plan]
+            else:
+                launcher = Plugins.instance().instantiate_launcher(context, job, config)
+                with progress(f"{len(cells)} cells with {job.launcher}"):
+                    self.results = [one.return_value for one in launcher.launch(cells, 0)]
         except BaseException as error:
             self._stop_workers()
             self._gather(plan)
@@ -97,7 +102,14 @@ class Grid:
         config.hydra.job.id, config.hydra.job.num = number, number
         settings = cell_settings(config)
         HydraConfig.instance().set_config(config)  # a user's subdir may read ${hydra:...}
-        return Planned(settings, self.job.root / self.folder / str(config.hydra.sweep.subdir))
+        folder = self.job.root / self.folder / str(config.hydra.sweep.subdir)
+        return Planned(settings, folder, pickle.dumps(config))
+
+    def _run_here(self, context: Any, cell: Planned) -> Result:
+        """What Hydra's basic launcher does, less composing the config a second time."""
+        config = pickle.loads(cell.config)
+        ended = run_job(self.job, config, "hydra.sweep.dir", "hydra.sweep.subdir", context)
+        return ended.return_value
 
     def _store(self) -> Store:
         from medqa_exp.tracking.connection import tracking_uri

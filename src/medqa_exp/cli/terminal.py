@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.table import Table
 
@@ -65,15 +66,20 @@ def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> No
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    head, *body = cells = [[printable(text) for text in row] for row in (headers, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    console, needed = _console(), sum(widths) + 2 * (len(widths) - 1)
+    if needed <= console.width or not sys.stdout.isatty():  # Rich takes seconds over long tables
+        lines = ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells]
+        print(lines[0], "-" * needed, *lines[1:], sep="\n")
+        return
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for header in headers:
-        table.add_column(printable(header), overflow="fold")  # an ellipsis could make two names one
-    for row in rows:
-        table.add_row(*map(printable, row))
-    _console().print(table)
+    for header in head:
+        table.add_column(header, overflow="fold")  # an ellipsis could make two names one
+    for row in body:
+        table.add_row(*row)
+    console.print(table)
 
 
 def _console(stderr: bool = False) -> Console:
-    stream = sys.stderr if stderr else sys.stdout
-    width = None if stream.isatty() else 1000  # in a log file, a row is a line
-    return Console(file=stream, width=width, markup=False, highlight=False, emoji=False)
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)

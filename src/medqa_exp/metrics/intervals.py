@@ -5,13 +5,16 @@ from statistics import NormalDist
 
 import numpy as np
 
+_DRAWS_AT_ONCE = 10**6  # bounds memory, and does not change the draws
+
 
 def bootstrap(
     values: np.ndarray, resamples: int, confidence: float, seed: int
 ) -> tuple[float, float]:
     """The percentile interval of the mean, with one value per question."""
     rng, n = np.random.default_rng(seed), len(values)
-    means = [values[rng.integers(0, n, n)].mean() for _ in range(resamples)]
+    blocks = np.array_split(range(resamples), 1 + resamples * n // _DRAWS_AT_ONCE)
+    means = np.concatenate([values[rng.integers(0, n, (len(x), n))].mean(axis=1) for x in blocks])
     low, high = np.quantile(means, [(1 - confidence) / 2, (1 + confidence) / 2])
     return float(low), float(high)
 

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from scipy.stats import binom
 
 from medqa_exp.metrics.intervals import critical_z
 
 
 def mcnemar(wins: int, losses: int) -> float:
     """The two-sided exact p-value."""
+    from scipy.stats import binom
+
     return min(1.0, 2 * float(binom.cdf(min(wins, losses), wins + losses, 0.5)))
 
 
@@ -37,6 +38,8 @@ def detectable_difference(disagreements: int, n: int, alpha: float) -> float | N
     The models are taken to disagree as often as they did here, or as often as the difference
     itself requires, whichever is more.
     """
+    from scipy.stats import binom
+
     counts = np.arange(n + 1)
     # For each number of disagreements, the most losses that are still significant.
     critical = binom.ppf(alpha / 2, counts, 0.5)

@@ -71,7 +71,8 @@ class PromptSweep:
 def comparable(board: Board) -> list[list[Entry]]:
     """The groups of two or more runs under one protocol and prompt, each best first."""
     runs = (entry for entry in board.entries if entry.run_id)
-    return [x for x in grouped(runs, lambda entry: (entry.protocol, entry.prompt)) if len(x) > 1]
+    groups = [x for x in grouped(runs, lambda entry: (entry.protocol, entry.prompt)) if len(x) > 1]
+    return sorted(groups, key=lambda x: (x[0].protocol, x[0].prompt != "reference", x[0].prompt))
 
 
 def families(board: Board, baselines: set[str] | None, outcomes: Outcomes) -> Iterator[Family]:

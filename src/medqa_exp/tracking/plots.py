@@ -21,7 +21,7 @@ def draw_plots(result: Result, folder: Path) -> None:
         draw(result, axes)
         title = result.name if len(result.name) <= 70 else "…" + result.name[-69:]
         figure.text(0.5, 0.94, title, ha="center", size=8, parse_math=False)
-        figure.savefig(folder / name)
+        figure.savefig(folder / name, pil_kwargs={"compress_level": 1})
 
 
 def _letters(result: Result, axes: Axes) -> None:
