@@ -34,6 +34,18 @@ def sweep(folder):
     report("memory", figures, "flat (10 %)", many.megabytes < 1.1 * few.megabytes)
 
 
+def models(folder):
+    def peak(pairs):
+        grid = ("model=" + ",".join(["distilgpt2,gpt2"] * pairs), "subset.n_test=1")
+        cold = ("dataset=demo", "cache.enabled=false")
+        return measure("-m", "medqa_exp", "-m", *cold, *grid, cwd=folder).megabytes
+
+    few, many = peak(1), peak(4)
+    report(
+        "memory", f"{many:.0f} MB for 8 loads, {few:.0f} MB for 2", "flat (10 %)", many < 1.1 * few
+    )
+
+
 def leaderboard(folder):
     _, result = run_product(*DEMO, cwd=folder)
     measure(Path(__file__).resolve(), "--fill", result.mlflow_run_id, cwd=folder)
@@ -98,7 +110,7 @@ def write(path, count):
         )
 
 
-ROWS = {"sweep": sweep, "leaderboard": leaderboard, "files": files}
+ROWS = {"sweep": sweep, "models": models, "leaderboard": leaderboard, "files": files}
 
 if __name__ == "__main__":
     # Inputs are made in processes of their own: a child's peak memory starts at its parent's.

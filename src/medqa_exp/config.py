@@ -59,8 +59,6 @@ def _package_folder() -> str:
 def to_settings(config: DictConfig, choices: Mapping[str, Any]) -> Settings:
     with config_errors():
         values = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-        assert isinstance(values, dict)
-        values.pop("hydra", None)
         settings = _build(Settings(), values, "")
     settings.prompt.name = settings.prompt.name or choices["prompt"]
     settings.model.preset = choices["model"] if choices["model"] != "hf" else None
@@ -108,8 +106,11 @@ def compose(
 
 def cell_settings(config: DictConfig) -> Settings:
     """The settings in a config that still has its `hydra` node."""
-    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    return to_settings(own, config.hydra.runtime.choices)
+    return to_settings(without_hydra(config), config.hydra.runtime.choices)
+
+
+def without_hydra(config: DictConfig) -> DictConfig:
+    return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
 
 
 def _literal(value: Any) -> Any:

@@ -60,6 +60,7 @@ def test_bad_rows(rows, message):
         ([{"options": ["O", "A", "B"], "answer": "B"}, {"answer": "C"}], {}, [1, 2]),
         ([{"options": DIGITS, "answer": 1}, {"answer": 0}], {}, [1, 0]),
         ([{"answer": "\uff08\uff22\uff09"}], {}, [1]),
+        ([{"options": [{"key": x, "value": x * 2, "n": 0} for x in "AB"], "answer": "B"}], {}, [1]),
         ([{"answer_idx": 2, "answer": "two"}], {}, [1]),
         ([{"options": {"1": "x", "2": "y", "3": "z"}, "answer": 2}], {}, [1]),
         ([{"answer": "B. two"}, {"answer": " FOUR"}], {}, [1, 3]),

@@ -81,6 +81,7 @@ def test_filters(study, report):
         count("--sweep", "latest") == count("--sweep", study[1]["b", "numbers"].tags["sweep"]) == 1
     )
     assert (count("--model", "b/checkpoint-500"), count("--model", "nobody")) == (3, 0)
+    assert count("--protocol", "cloze,zero_shot") == 10
     for name, message in {"nobody": "none of the report's", "checkpoint-500": "several"}.items():
         with pytest.raises(SystemExit, match=message):
             count("--baseline", name)

@@ -18,7 +18,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from medqa_exp.cli.job import Job
-from medqa_exp.config import cell_settings, to_settings
+from medqa_exp.config import cell_settings, to_settings, without_hydra
 from medqa_exp.errors import MedqaError, explain
 from medqa_exp.progress import progress
 from medqa_exp.protocols import build_protocol
@@ -188,7 +188,8 @@ class Grid:
             if result.started_ms:
                 write_result(result, one.folder)
                 (one.folder / ".hydra").mkdir(exist_ok=True)
-                OmegaConf.save(result.config, one.folder / ".hydra" / "config.yaml")
+                config = without_hydra(pickle.loads(one.config))
+                OmegaConf.save(config, one.folder / ".hydra" / "config.yaml")
 
 
 def _launcher(hydra: Any) -> str:

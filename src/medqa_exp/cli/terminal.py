@@ -10,13 +10,12 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from rich import box
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
-from rich.table import Table
 
 from medqa_exp.errors import explain
 
+_INDENT = " " * 6
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -66,19 +65,27 @@ def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> No
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    head, *body = cells = [[printable(text) for text in row] for row in (headers, *rows)]
+    """On a narrow terminal a row takes two lines, so that no name is cut or folded.
+
+    Rich's own tables fold names into scraps at 80 columns, and take seconds for 2,000 rows.
+    """
+    cells = [[printable(text) for text in row] for row in (headers, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    console, needed = _console(), sum(widths) + 2 * (len(widths) - 1)
-    if needed <= console.width or not sys.stdout.isatty():  # Rich takes seconds over long tables
-        lines = ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in cells]
-        print(lines[0], "-" * needed, *lines[1:], sep="\n")
-        return
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for header in head:
-        table.add_column(header, overflow="fold")  # an ellipsis could make two names one
-    for row in body:
-        table.add_row(*row)
-    console.print(table)
+    room = _console().width if sys.stdout.isatty() else sys.maxsize
+
+    def span(start: int) -> int:
+        return sum(widths[start:]) + 2 * len(widths[start + 1 :]) + len(_INDENT) * bool(start)
+
+    split = next(
+        start for start in range(len(widths) + 1) if span(start) <= room or not widths[start:]
+    )
+    for number, row in enumerate(cells):
+        padded = list(map(set_cell_size, row, widths))
+        if split:
+            print("  ".join(padded[:split]).rstrip())
+        print((_INDENT * bool(split) + "  ".join(padded[split:])).rstrip())
+        if number == 0:
+            print("-" * min(span(0), room))
 
 
 def _console(stderr: bool = False) -> Console:

@@ -150,17 +150,19 @@ def _records_in(document: Any) -> list[Any]:
     values = list(document.values())
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
+    names_a_question = any(name.strip().lower().startswith("question") for name in document)
     if values and all(isinstance(value, dict) for value in values):
         index = list(dict.fromkeys(key for value in values for key in value))
         # pandas' column form has the row labels inside; its index form has them outside.
-        inside = any(name.strip().lower().startswith("question") for name in document)
-        if inside or all(key.isdigit() for key in index):
+        if names_a_question or all(key.isdigit() for key in index):
             return [{name: column.get(key) for name, column in document.items()} for key in index]
         return values
     lists = [value for value in values if isinstance(value, list)]
     if len(lists) == len(values) > 1 and len(set(map(len, lists))) == 1:
         return [dict(zip(document, row, strict=True)) for row in zip(*lists, strict=True)]
     wrapped = [x for x in lists if x and isinstance(x[0], dict) and len(x[0]) > 2]
+    if isinstance(document.get("question"), str):  # then such a list is its options
+        return [document]
     return wrapped[0] if len(wrapped) == 1 else [document]
 
 

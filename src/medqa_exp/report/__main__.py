@@ -38,6 +38,8 @@ def main() -> None:
     for name in _EXPORTS:
         parser.add_argument(f"--{name}", type=Path, metavar="FILE", help=f"also write {name}")
     arguments = parser.parse_args()
+    for values in (getattr(arguments, name) for name in _FILTERS):  # a,b as in a sweep
+        values += [part for value in values if "," in value for part in value.split(",")]
     with command():
         store = Store(tracking_uri(Path.cwd()), Path.cwd())
         finished = store.search(arguments.experiment, "attributes.status = 'FINISHED'")
@@ -45,10 +47,7 @@ def main() -> None:
         chapters = build_report(
             store, runs, arguments.baseline, compare=not arguments.no_comparisons
         )
-        if not chapters:
-            filtered = any(getattr(arguments, name) for name in _FILTERS)
-            say(f"There are no results yet{' that match the filters' * filtered}.")
-        _show(chapters)
+        # Files first: a reader such as `head` may end the output early.
         for name, write in _EXPORTS.items():
             if path := getattr(arguments, name):
                 try:
@@ -57,6 +56,10 @@ def main() -> None:
                 except OSError as error:
                     raise MedqaError(f"--{name}: cannot write {path}: {error.strerror}.") from error
                 say(f"Wrote {path}")
+        if not chapters:
+            filtered = any(getattr(arguments, name) for name in _FILTERS)
+            say(f"There are no results yet{' that match the filters' * filtered}.")
+        _show(chapters)
 
 
 def _show(chapters: Sequence[Chapter]) -> None:

@@ -50,4 +50,4 @@ def _reliability(result: Result, axes: Axes) -> None:
     axes.plot([0, 1], [0, 1], color="grey", linestyle="--", label="Perfect calibration")
     axes.plot(*zip(*points, strict=True), marker="o", label=label, clip_on=False)
     axes.set(xlabel="Confidence, in equal-mass bins", ylabel="Accuracy", xlim=(0, 1), ylim=(0, 1))
-    axes.legend(loc="upper left", fontsize=8)
+    axes.legend(loc="best", fontsize=8)
