@@ -2,6 +2,8 @@ PYTHON ?= python3
 EXTRAS ?= dev
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile -c constraints.txt
+# pip compiles on one core; this takes all. A few packages ship files that do not compile.
+COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib src >/dev/null 2>&1 || true
 
 .PHONY: demo test check medqa ui bench bench-scale
 
@@ -35,9 +37,11 @@ $(BIN)/python:
 .venv/.base: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv, which takes a few minutes the first time."
 	$(INSTALL) -e .
+	@$(COMPILE)
 	touch $@
 
 .venv/.extras-%: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv, which takes a few minutes the first time."
 	$(INSTALL) -e '.[$*]'
+	@$(COMPILE)
 	touch $@ .venv/.base

@@ -12,6 +12,7 @@ from medqa_exp import evaluate
 from medqa_exp.config import compose
 from medqa_exp.data.subset import load_exam
 
+pytestmark = pytest.mark.xdist_group("reference")  # groups start first, and this is the longest
 TEST_FILE = "data/medqa/phrases_no_exclude_test.jsonl"
 
 

@@ -184,3 +184,4 @@ def test_comparing_two_runs_in_mlflows_ui(study, browser):
         expect(page.get_by_text("Comparing 2 Runs")).to_be_visible(timeout=60_000)
         for text in (pair[0].mlflow_run_id, pair[1].mlflow_run_id, "prompt.marks"):
             expect(page.get_by_text(text).first).to_be_attached(timeout=60_000)
+        page.close()
