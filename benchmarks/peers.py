@@ -137,17 +137,23 @@ def start_up():
 def profile():
     """Where the engine's time goes, and its rate beside a bare matrix product's."""
     import torch
-    from torch.utils.flop_counter import FlopCounterMode
+
+    operations = []
+
+    def count(layer, inputs, output):  # torch's own counter does not know oneDNN's operators
+        if type(layer).__name__ in ("Linear", "Conv1D", "_PackedLinear"):
+            operations.append(2 * output.numel() * inputs[0].shape[-1])
 
     requests = [Prompt().ask_letters(x.item) for x in questions(8).test]
     for name in ("distilgpt2", "smollm2_135m"):
         model = open_model(vars(compose([f"model={name}"]).model))
         model.score(requests[:1])
-        with FlopCounterMode(display=False) as counter:
+        operations.clear()
+        with torch.nn.modules.module.register_module_forward_hook(count):
             model.score(requests)
         left, right = torch.rand(1024, 768), torch.rand(768, 3072)
         bare = 20 * 2 * 1024 * 768 * 3072 / _seconds(lambda: [left @ right for _ in range(20)])  # noqa: B023
-        rate = counter.get_total_flops() / _seconds(lambda: model.score(requests))  # noqa: B023
+        rate = sum(operations) / _seconds(lambda: model.score(requests))  # noqa: B023
         with torch.profiler.profile() as profiler:
             model.score(requests)
         times = {event.key: event.self_cpu_time_total for event in profiler.key_averages()}
