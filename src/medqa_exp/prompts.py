@@ -55,6 +55,9 @@ class Prompt:
             keys |= {"option", "marks"}
         return {key: getattr(self, key) for key in sorted(keys)}
 
+    def uses_chat(self, *templates: str) -> bool:
+        return self.used(*templates).get("chat", False)
+
     def ask_letters(self, item: Item, examples: Sequence[Question] = ()) -> Request:
         solved = tuple(
             (

@@ -20,7 +20,7 @@ def run_cell(settings: Settings, cell: Cell) -> Result:
             settings.dataset, settings.subset, cell.root, protocol.n_train
         )
         model = Model(settings.model, cell.root, Cache.open(settings.cache, cell.root))
-        model.require(protocol.capability, chat=prompt.chat and "letters" in protocol.templates)
+        model.require(protocol.capability, chat=prompt.uses_chat(*protocol.templates))
         recording.describe(provenance(settings, protocol, exam, model, cell.root))
         if settings.resume and recording.take_earlier_run():
             return recording.result

@@ -27,7 +27,7 @@ def main() -> None:
         exam = load_exam(settings.dataset, settings.subset, root, protocol.n_train or 0)
         item = _choose(exam, arguments.item)
         model = Model(settings.model, root, Cache.open(settings.cache, root))
-        model.require(protocol.capability, chat=prompt.chat and "letters" in protocol.templates)
+        model.require(protocol.capability, chat=prompt.uses_chat(*protocol.templates))
         for one in protocol.inputs(prompt, item, exam.train):
             say(f"--- {item.id}, {settings.protocol.name}, {prompt.name}, {model.name}", "bold")
             if isinstance(one, Request):

@@ -160,7 +160,7 @@ class Grid:
             sys.modules["ray"].shutdown()  # the cluster ends a departed driver's tasks
 
     def _gather(self, plan: Sequence[Planned]) -> None:
-        """After a stop no return values come, so read the disk, and then the store."""
+        """After a stop no return values come, so read the store, and failing that the disk."""
         from medqa_exp.tracking.recording import blank_result
 
         store, runs = self._store(), list["StoredRun"]()

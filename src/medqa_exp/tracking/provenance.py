@@ -99,7 +99,6 @@ def provenance(
         "protocol_fingerprint": digest(method),
         "identity": identity,
         "resume_key": digest(identity, asdict(settings.metric)),
-        "protocol_label": protocol_label(settings.protocol.name, protocol),
         "prompt_label": "reference" if is_reference_prompt else settings.prompt.name,
         "control": settings.prompt.control and not is_reference_prompt,
         **{f"{split}_source": source for split, source in exam.sources.items()},
