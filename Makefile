@@ -5,24 +5,29 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile -c constraints.txt
 # pip compiles on one core; this takes all. A few packages ship files that do not compile.
 COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib src >/dev/null 2>&1 || true
 
-.PHONY: demo test check medqa ui bench bench-scale
+.PHONY: demo test quick check medqa ui bench bench-scale
 
 demo: .venv/.base
-	$(BIN)/python -m medqa_exp -m dataset=demo subset=full model=distilgpt2,minilm protocol=zero_shot,probe $(ARGS)
-	$(BIN)/python -m medqa_exp.report --sweep latest --html report.html
+	$(BIN)/medqa-exp -m dataset=demo subset=full model=distilgpt2,minilm protocol=zero_shot,probe $(ARGS)
+	$(BIN)/medqa-exp report --sweep latest --html report.html
 
 test: .venv/.extras-$(EXTRAS)
 	$(BIN)/python -m pytest -n 2 --dist loadgroup $(ARGS)
+
+quick: .venv/.extras-$(EXTRAS)
+	$(BIN)/python -m pytest -n 2 -m 'not slow' $(ARGS)
 
 check: .venv/.extras-$(EXTRAS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 medqa: .venv/.base
-	$(BIN)/python -m medqa_exp experiment=reference $(ARGS)
+	$(BIN)/medqa-exp experiment=reference $(ARGS)
 
 ui: .venv/.base
+	@$(BIN)/medqa-exp report --no-comparisons >/dev/null # follows a folder that has moved
 	MLFLOW_DISABLE_TELEMETRY=$${MLFLOW_DISABLE_TELEMETRY:-true} $(BIN)/mlflow ui $(ARGS)
 
 bench: .venv/.extras-bench

@@ -90,7 +90,7 @@ def medqa_exp(job):
 def open_model(job):
     from medqa_exp.models.cache import Cache
     from medqa_exp.models.model import Model
-    from medqa_exp.settings import ModelSettings
+    from medqa_exp.config.schema import ModelSettings
 
     return Model(ModelSettings(job["id"], job["revision"], device="cpu"), Path.cwd(), Cache(None))
 

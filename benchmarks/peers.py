@@ -11,7 +11,7 @@ import numpy as np
 from contenders import open_model
 from measuring import measure, report, report_machine, run_product
 
-from medqa_exp.config import compose
+from medqa_exp.config.compose import compose
 from medqa_exp.data.subset import load_exam
 from medqa_exp.prompts import Prompt
 

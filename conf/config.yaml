@@ -1,4 +1,4 @@
-# The types, and the defaults that no file here sets, are in medqa_exp/settings.py.
+# The types, and the defaults that no file here sets, are in medqa_exp/config/schema.py.
 defaults:
   - schema
   - _self_
@@ -10,9 +10,15 @@ defaults:
   - metric: reference
   - experiment: null
   - override hydra/sweeper: medqa_exp
-  - override hydra/help: medqa_exp
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
+
+# Every protocol accepts these. A protocol's further keys need no entry here.
+protocol:
+  C: 1.0
+  standardize: true
+  normalize: chars
+  shots: 5
 
 hydra:
   job:

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,8 @@ import pytest
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side
 for name in ("MEDQA_DATA_DIR", "MLFLOW_TRACKING_URI", "MEDQA_DEBUG"):
     os.environ.pop(name, None)
+# The fork server finds forks.py by this.
+os.environ["PYTHONPATH"] = str(Path(__file__).parent)
 SHARED = Path(x).resolve() if (x := os.environ.get("MEDQA_TEST_DATA")) else None
 
 
@@ -14,6 +17,21 @@ def own_folder(tmp_path, monkeypatch):
     """No test writes to the checkout or to the user's cache."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("medqa_exp.models.cache.user_cache_path", lambda _: tmp_path / "cache")
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    from medqa_exp.tracking.connection import connect, tracking_uri
+
+    folder = tmp_path_factory.mktemp("store")
+    with connect(tracking_uri(folder), folder):
+        return folder / "mlflow.db"
+
+
+@pytest.fixture
+def store(empty_store, own_folder):
+    """A store in the test's folder. Copying one spares seconds of MLflow's migrations."""
+    shutil.copy(empty_store, ".")
 
 
 @pytest.fixture(scope="session")
@@ -48,8 +66,6 @@ def server(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def browser():
-    import shutil
-
     from helpers import need
 
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -8,15 +8,16 @@ import time
 from pathlib import Path
 
 import pytest
+from forks import Fork
 
 import medqa_exp
-from medqa_exp.config import compose
+from medqa_exp import run as cell
+from medqa_exp.config.compose import compose
+from medqa_exp.config.schema import Columns, DatasetSettings
 from medqa_exp.data.pools import open_pool
+from medqa_exp.data.questions import TEST
 from medqa_exp.data.subset import load_exam
-from medqa_exp.models.cache import Cache
-from medqa_exp.models.model import Model
-from medqa_exp.settings import Columns, DatasetSettings, ModelSettings
-from medqa_exp.tracking.connection import tracking_uri
+from medqa_exp.tracking.connection import connect, tracking_uri
 from medqa_exp.tracking.store import Store
 
 REPO = Path(__file__).parents[1]
@@ -44,13 +45,14 @@ def smoke_exam():
     return load_exam(settings.dataset, settings.subset, Path.cwd(), None)
 
 
-def open_model(folder, cache=None, **settings):
-    return Model(ModelSettings(str(folder), **settings), Path.cwd(), Cache(cache))
+def open_model(folder, **keys):
+    values = {f"model.{key}": value for key, value in {"id": folder, **keys}.items()}
+    return cell.open_model(compose(["model=hf"], values=values), Path.cwd())
 
 
 def read(path, columns=None, **settings):
     dataset = DatasetSettings(test_file=str(path), columns=Columns(**columns or {}), **settings)
-    return open_pool(dataset, "test", Path.cwd())
+    return open_pool(dataset, TEST, Path.cwd())
 
 
 def write_jsonl(path, records):
@@ -62,14 +64,17 @@ def read_jsonl(path):
     return [json.loads(line) for line in Path(path).read_bytes().splitlines()]
 
 
-def start(*arguments, module="medqa_exp", env=None, **options):
+def start(*arguments, module="medqa_exp", env=None, fresh=False, before=None):
+    """A `fresh` interpreter does its own imports, and so reads `env` as a user's would."""
+    env = {"XDG_CACHE_HOME": str(Path.cwd() / "xdg"), **_hub_cache()} | (env or {})
+    if not fresh:
+        return Fork(module, list(map(str, arguments)), env, before)
     return subprocess.Popen(
         [sys.executable, "-m", module, *map(str, arguments)],
-        env=os.environ | {"XDG_CACHE_HOME": str(Path.cwd() / "xdg"), **_hub_cache()} | (env or {}),
+        env=os.environ | env,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        **options,
     )
 
 
@@ -105,6 +110,11 @@ def stored_runs(uri=None, experiments=()):
     return Store(uri or tracking_uri(Path.cwd()), Path.cwd()).search(experiments, "")[::-1]
 
 
+def client():
+    with connect(tracking_uri(Path.cwd()), Path.cwd()) as connected:
+        return connected
+
+
 def wait_for(condition, seconds=240):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -133,5 +143,5 @@ def stall(predictions):
 
 def stalled_pid(process):
     wait_for(lambda: Path("stalled").exists() or process.poll() is not None)
-    assert process.poll() is None, process.stdout.read()
+    assert process.poll() is None, process.communicate(timeout=10)[0]
     return int(Path("stalled").read_text())

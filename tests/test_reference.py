@@ -9,10 +9,11 @@ import pytest
 from helpers import read_jsonl, run, scores
 
 from medqa_exp import evaluate
-from medqa_exp.config import compose
+from medqa_exp.config.compose import compose
 from medqa_exp.data.subset import load_exam
 
-pytestmark = pytest.mark.xdist_group("reference")  # groups start first, and this is the longest
+# Groups start first, and this is the longest.
+pytestmark = [pytest.mark.xdist_group("reference"), pytest.mark.slow]
 TEST_FILE = "data/medqa/phrases_no_exclude_test.jsonl"
 
 

@@ -18,7 +18,7 @@ HEAD, *CELLS = read_jsonl(RELEASED / "cells.jsonl")
 # These say where, when and with what effort a cell ran.
 CIRCUMSTANCES = ("sweep", "cell", "host", "pid", "version.", "engine", "threads", "seconds_")
 CIRCUMSTANCES += ("model_source", "test_source", "train_source")
-CIRCUMSTANCES += ("n_cached", "n_computed", "tokens_computed")
+CIRCUMSTANCES += ("n_cached", "n_computed", "n_rechecked", "tokens_computed")
 EXACT = ("item_id", "answer", "prediction", "truncated", "shots")
 
 
@@ -27,7 +27,8 @@ def study(monkeypatch):
     """The release's project folder, unpacked here, under the libraries that it ran with."""
     with tarfile.open(RELEASED / "study.tar.xz") as archive:
         archive.extractall(filter="data")
-    monkeypatch.setattr("medqa_exp.models.model.version", HEAD["versions"].get)
+    versions = list(HEAD["versions"].values())
+    monkeypatch.setattr("medqa_exp.models.hf.backend._libraries", lambda: versions)
 
 
 def lasting(values):

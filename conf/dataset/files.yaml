@@ -1,3 +1,3 @@
-# Your own questions. Preview a file with: python -m medqa_exp.check FILE
+# Your own questions. Preview a file with: medqa-exp check FILE
 name: files
 test_file: ???

@@ -1,3 +1,4 @@
 # Causal, 135M parameters, with a chat template.
+defaults: [hf]
 id: HuggingFaceTB/SmolLM2-135M-Instruct
 revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac

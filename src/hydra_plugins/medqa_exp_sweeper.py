@@ -1,30 +1,38 @@
-"""Hydra's grid sweeper, with the launching left to medqa_exp.
+"""A grid sweeper that leaves the launching to medqa_exp.
 
 Hydra has no hook that sees a sweep's results, or that fires after an error. Every Hydra
 application in the environment imports this file, so it imports nothing of medqa_exp.
 """
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
-from hydra._internal.core_plugins import basic_sweeper
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from hydra.plugins.sweeper import Sweeper
 
 
-class GridSweeper(basic_sweeper.BasicSweeper):
+class GridSweeper(Sweeper):
     def __init__(self, params: dict[str, str] | None) -> None:
-        super().__init__(max_batch_size=None, params=params)
+        self.preset = [f"{key}={values}" for key, values in (params or {}).items()]
 
     def setup(self, *, hydra_context: Any, task_function: Any, config: Any) -> None:
-        self.hydra_context, self.config, self.task = hydra_context, config, task_function
+        self.context, self.config, self.task = hydra_context, config, task_function
 
     def sweep(self, arguments: list[str]) -> None:
-        assert self.hydra_context is not None
-        parser = OverridesParser.create(self.hydra_context.config_loader)
-        overrides = parser.parse_overrides([*self._parse_config(), *arguments])
-        [cells] = self.split_arguments(overrides, max_batch_size=None)
-        self.task.run_sweep(self.hydra_context, self.config, cells)
+        parser, axes = OverridesParser.create(self.context.config_loader), {}
+        for override in parser.parse_overrides([*self.preset, *arguments]):  # a key's last wins
+            if not override.is_sweep_override():
+                values = [override.get_value_element_as_str()]
+            elif override.is_discrete_sweep():
+                values = list(override.sweep_string_iterator())
+            else:
+                raise HydraException(f"{override.input_line} is no grid: list its values.")
+            key = override.get_key_element()
+            axes[key] = [f"{key}={value}" for value in values]
+        self.task.run_sweep(self.context, self.config, list(product(*axes.values())))
 
 
 @dataclass

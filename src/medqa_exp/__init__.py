@@ -1,6 +1,7 @@
 """Test language models and text encoders on medical exam questions.
 
-The names in `__all__` are the public API. Every submodule is internal.
+The names in `__all__` are the public API, and `medqa_exp.extend` has those for a back end or a
+protocol of your own. Every other submodule is internal.
 """
 
 import os

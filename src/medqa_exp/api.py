@@ -5,17 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from medqa_exp.config import compose, new_command
+from medqa_exp.config.compose import compose, new_command
+from medqa_exp.config.overrides import literal, quoted
 from medqa_exp.errors import MedqaError
 from medqa_exp.run import run_cell
+from medqa_exp.tracking.cell import Cell
 from medqa_exp.tracking.connection import tracking_uri
-from medqa_exp.tracking.recording import Cell
 from medqa_exp.tracking.result import Result
 from medqa_exp.tracking.store import Store
 
 
 def evaluate(
-    model: str = "smollm2_135m",
+    model: str | Path = "smollm2_135m",
     protocol: str = "zero_shot",
     *,
     dataset: str = "medqa",
@@ -29,7 +30,8 @@ def evaluate(
     """Run one cell, as the command line would, and return its result.
 
     Args:
-        model, protocol, dataset, subset, prompt, metric: an option of each config group.
+        model: a preset, a hub id or a folder.
+        protocol, dataset, subset, prompt, metric: an option of each config group.
         overrides: config keys and their values, such as ``{"model.id": "./checkpoint-500"}``.
         config_dir: a folder of your own YAML files, like ``--config-dir``.
         track: write a folder under ``outputs/`` and log an MLflow run.
@@ -37,14 +39,16 @@ def evaluate(
     Raises:
         MedqaError: on a config mistake, and if the cell is skipped or fails.
     """
-    groups = {"model": model, "protocol": protocol, "dataset": dataset}
+    if isinstance(model, Path):  # a folder, even if a preset has its name
+        model = model.expanduser().absolute()
+    groups = {"model": quoted(literal(str(model))), "protocol": protocol, "dataset": dataset}
     groups |= {"subset": subset, "prompt": prompt, "metric": metric}
     settings = compose([f"{group}={x}" for group, x in groups.items()], config_dir, overrides or {})
     root, sweep = Path.cwd(), new_command()
     cell = Cell(root, sweep)
     if track:
         cell = Cell(root, sweep, folder=root / "outputs" / sweep, store_uri=tracking_uri(root))
-        Store(tracking_uri(root), root).experiment(settings.tracking.experiment)
+        Store(tracking_uri(root), root).prepare(settings.tracking.experiment)
     result = run_cell(settings, cell)
     if result.status != "finished":
         raise MedqaError(f"{result.status}: {result.reason}")

@@ -23,6 +23,12 @@ class Unsupported(MedqaError):
     """The model lacks what the protocol or the prompt needs, so the cell is skipped."""
 
 
+def expect(valid: object, key: str, value: object, expected: str) -> None:
+    """Refuse a setting's value unless it is valid, and say what it must be."""
+    if not valid:
+        raise MedqaError(f"{key}={value!r} is not valid: it must be {expected}.")
+
+
 def redact(text: str) -> str:
     """Blank out passwords in URLs, hub tokens and the secrets that the environment holds."""
     secrets = [os.environ.get(name, "") for name in _SECRET_VARIABLES]
@@ -42,6 +48,7 @@ def explain(error: BaseException) -> str:
 
 
 def unwritable(folder: object, error: OSError) -> str:
+    """The message for an output folder that cannot be written."""
     return (
         f"Cannot write to {folder}: {error.strerror or error}. Free some space, or set "
         "hydra.run.dir (hydra.sweep.dir with -m) to a folder that you can write to."

@@ -2,49 +2,38 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from string import Formatter
 from typing import Any
 
+from medqa_exp.config.schema import PromptSettings
 from medqa_exp.data.questions import LETTERS, Item, Question
-from medqa_exp.errors import MedqaError
-from medqa_exp.models.capabilities import Request
 
-_FIELDS = {
-    "letters": ("question", "options"),
-    "option": ("mark", "option"),
-    "continuation": ("mark", "option"),
-    "cloze": ("question", "options"),
-    "cloze_prior": (),
-    "pair": ("question", "options", "option"),
-}
-# Without one of these, every option would get the same text.
-_NEEDS_ONE_OF = {"continuation": ("mark", "option"), "pair": ("option",)}
 _MARKS = {"letters": tuple(LETTERS), "numbers": tuple(str(n + 1) for n in range(len(LETTERS)))}
 
 
-@dataclass
-class Prompt:
-    """A prompt format. The defaults are the reference one."""
+@dataclass(frozen=True)
+class Request:
+    """Continuations to score after one context. Its fields are its key in the cache."""
 
-    name: str | None = None  # by default, the name of its YAML file
-    letters: str = "Question: {question}\n{options}\nAnswer:"
-    option: str = "{mark}. {option}"
-    marks: str = "letters"
-    continuation: str = " {mark}"
-    cloze: str = "Question: {question}\nAnswer:"
-    cloze_prior: str = "Answer:"
-    pair: str = "{question}\nAnswer: {option}"
-    chat: bool = False
+    context: str
+    continuations: tuple[str, ...]
+    # (context, continuation) pairs shown first. The earliest go if the window is too short.
+    examples: tuple[tuple[str, str], ...] = ()
+    chat: bool = False  # wrap the texts as turns of the model's chat template
     system: str | None = None
-    control: bool = False
 
-    def validate(self) -> None:
-        for key, known in _FIELDS.items():
-            _check_template(key, getattr(self, key), known)
-        if self.marks not in _MARKS:
-            raise MedqaError(f"prompt.marks={self.marks!r} is not valid: use letters or numbers.")
-        if self.system is not None and not self.chat:
-            raise MedqaError("prompt.system is read by a chat template only: add prompt=chat.")
+    @property
+    def has_prefix(self) -> bool:
+        """Whether one continuation's text begins another's, as " 1" begins " 10"."""
+        texts = set(self.continuations)
+        return any(a != b and b.startswith(a) for a in texts for b in texts)
+
+
+class Prompt(PromptSettings):
+    """A prompt format, with the means to fill its templates."""
+
+    @classmethod
+    def of(cls, settings: PromptSettings) -> "Prompt":
+        return cls(**vars(settings))
 
     def used(self, *templates: str) -> dict[str, Any]:
         """The settings that decide the text of these templates."""
@@ -59,6 +48,7 @@ class Prompt:
         return self.used(*templates).get("chat", False)
 
     def ask_letters(self, item: Item, examples: Sequence[Question] = ()) -> Request:
+        """The question with its marked options, after any solved examples."""
         solved = tuple(
             (
                 self._fill(self.letters, shot.item),
@@ -70,10 +60,12 @@ class Prompt:
         return Request(context, self._each(self.continuation, item), solved, self.chat, self.system)
 
     def ask_cloze(self, item: Item, *, prior: bool = False) -> Request:
+        """Each option's text after the question, or with `prior` after no question."""
         context = self._fill(self.cloze_prior if prior else self.cloze, item)
         return Request(context, tuple(" " + option for option in item.options))
 
     def pairs(self, item: Item) -> list[str]:
+        """A text for each option, with its question."""
         return [self._fill(self.pair, item, option=option) for option in item.options]
 
     def _fill(self, template: str, item: Item, **more: str) -> str:
@@ -84,20 +76,3 @@ class Prompt:
     def _each(self, template: str, item: Item) -> tuple[str, ...]:
         marked = zip(_MARKS[self.marks], item.options, strict=False)
         return tuple(template.format(mark=mark, option=option) for mark, option in marked)
-
-
-def _check_template(key: str, template: str, known: tuple[str, ...]) -> None:
-    listed = ", ".join(f"{{{name}}}" for name in known) or "none"
-    hint = f"Known fields: {listed}. Write a literal brace twice."
-    try:
-        fields = [
-            name + (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else "")
-            for _, name, spec, conversion in Formatter().parse(template)
-            if name is not None
-        ]
-    except ValueError as error:
-        raise MedqaError(f"prompt.{key} is not a valid template: {error}. {hint}") from error
-    if unknown := [name for name in fields if name not in known]:
-        raise MedqaError(f"prompt.{key} has the unknown field {{{unknown[0]}}}. {hint}")
-    if (needed := _NEEDS_ONE_OF.get(key)) and not set(needed) & set(fields):
-        raise MedqaError(f"prompt.{key} is the same for every option: add {{{needed[0]}}}.")

@@ -10,12 +10,14 @@ import pytest
 from helpers import DEMO, REPO, cli, on_demo, read_jsonl, results, stored_runs, write_jsonl
 from tiny_models import save_always_a
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_grid_with_a_skipped_cell(tiny):
     save_always_a("a/checkpoint-500")
     shutil.copytree(tiny("bert"), "b/checkpoint-500")
     grid = [*on_demo("a/checkpoint-500", "b/checkpoint-500"), "protocol=zero_shot,probe"]
-    output = cli("-m", *grid, "hydra.job.chdir=true")
+    output = cli("-m", *grid, "hydra.job.chdir=true", fresh=True)
     assert [x["status"] for x in results()] == ["finished", "finished", "skipped", "finished"]
     runs = stored_runs()
     assert [run.id for run in runs] == [x["mlflow_run_id"] for x in results() if x["metrics"]]
@@ -29,7 +31,7 @@ def test_a_grid_with_a_skipped_cell(tiny):
     assert not re.search("INFO|WARNING|HYDRA|it/s", output)
 
 
-def test_bad_cells_fail_and_the_others_run(tiny):
+def test_bad_cells_fail_and_the_others_run(tiny, store):
     rows = read_jsonl(DEMO / "test.jsonl")
     write_jsonl("good.jsonl", rows)
     write_jsonl("no_option.jsonl", [*rows[:2], rows[2] | {"answer_idx": "F"}])
@@ -65,7 +67,7 @@ def test_a_mistake_stops_the_command_before_any_cell(arguments, message):
     assert not list(Path().iterdir())
 
 
-def test_a_lone_skipped_cell_is_an_error(tiny):
+def test_a_lone_skipped_cell_is_an_error(tiny, store):
     assert "skipped" in cli(*on_demo(tiny("bert")), "hydra.run.dir=here", status=1)
     assert ([x["status"] for x in results("here")], stored_runs()) == (["skipped"], [])
 
@@ -75,7 +77,7 @@ def test_an_unwritable_folder():
     assert "Cannot write to" in cli("dataset=demo", status=1)
 
 
-def test_a_preset_is_one_command(tiny):
+def test_a_preset_is_one_command(tiny, store):
     cli("experiment=letter_bias", *on_demo(tiny()))
     assert [x["protocol"] for x in results()] == ["zero_shot", "rotated", "cloze"]
     assert all("chance_p_value" in x["metrics"] for x in results())
@@ -95,11 +97,13 @@ def test_the_wheel_runs_from_any_folder():
     subprocess.run(build, cwd=REPO, check=True, capture_output=True)
     zipfile.ZipFile(next(Path().glob("*.whl"))).extractall("site")
     env = {"PYTHONPATH": str(Path("site").resolve())}
-    assert "site/medqa_exp/data/demo" in cli("dataset=demo", "--cfg", "job", "--resolve", env=env)
-    assert "site/medqa_exp/conf" in cli("--info", "searchpath", env=env)
-    for name in ("medqa_exp/report/report.html.jinja", "hydra_plugins/medqa_exp_sweeper.py"):
+    assert "site/medqa_exp/data/demo" in cli(
+        "dataset=demo", "--cfg", "job", "--resolve", env=env, fresh=True
+    )
+    assert "site/medqa_exp/conf" in cli("--info", "searchpath", env=env, fresh=True)
+    for name in ("medqa_exp/report/render/report.html.jinja", "hydra_plugins/medqa_exp_sweeper.py"):
         assert Path("site", name).exists()
-    output = cli("--help", env=env | {"PYTHONPROFILEIMPORTTIME": "1"})
+    output = cli("--help", env=env | {"PYTHONPROFILEIMPORTTIME": "1"}, fresh=True)
     assert "protocol: cloze, few_shot, probe, rotated, zero_shot" in output
     assert not re.search(r"\| +(torch|mlflow|numpy)$", output, re.MULTILINE)
 
@@ -107,11 +111,13 @@ def test_the_wheel_runs_from_any_folder():
 def test_every_documented_command_composes():
     from hydra.core.override_parser.overrides_parser import OverridesParser
 
-    from medqa_exp.config import compose
+    from medqa_exp.config.compose import compose
 
-    pages = [*REPO.glob("*.md"), *REPO.glob("docs/*.md"), *REPO.glob("conf/hydra/help/*")]
+    pages = [*REPO.glob("*.md"), *REPO.glob("docs/*.md"), *REPO.glob("src/medqa_exp/cli/help.py")]
     text = "\n".join(page.read_text() for page in pages).replace("\\\n", " ")
-    commands = re.findall(r"^\s*python -m medqa_exp ([^#\n]*)", text, re.MULTILINE)
+    commands = re.findall(
+        r"^\s+medqa-exp (?!report|show|check|sync|\{)([^#\n]*)", text, re.MULTILINE
+    )
     assert len(commands) > 15
     for command in commands:
         if "--config-dir" not in command:

@@ -221,6 +221,7 @@ def test_the_shared_layouts(shared):
     assert not any("Answer Choices" in question for question, *_ in exams["medxpertqa_text.jsonl"])
 
 
+@pytest.mark.slow
 def test_the_check_command():
     rows = [{"question": "Same?", "options": ["x", "y", "z"], "cop": cop} for cop in (1, 2)]
     check = {"module": "medqa_exp.check"}

@@ -11,7 +11,7 @@ import pytest
 from helpers import read, write_jsonl
 
 from medqa_exp import MedqaError
-from medqa_exp.data import table
+from medqa_exp.data.readers import rows as limits
 
 WORDS, DIGITS = ["one", "two", "three", "four"], ["4", "3", "2", "1"]
 
@@ -117,10 +117,10 @@ def test_an_option_that_a_spreadsheet_made_a_date():
 
 def test_size_limits(monkeypatch):
     with Path("big.csv").open("wb") as file:
-        file.truncate(table.MAX_FILE_BYTES + 1)
+        file.truncate(limits.MAX_FILE_BYTES + 1)
     with pytest.raises(MedqaError, match="file's size is over the limit"):
         read("big.csv")
-    monkeypatch.setattr(table, "MAX_UNPACKED_BYTES", 10**6)
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 10**6)
     with zipfile.ZipFile("x.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", b" " * 2 * 10**6)
     pyarrow.parquet.write_table(pyarrow.table({"question": ["x" * 10**4] * 1000}), "x.parquet")

@@ -5,9 +5,9 @@ import pytest
 from helpers import DEMO, read, write_jsonl
 
 from medqa_exp import MedqaError
+from medqa_exp.config.schema import DatasetSettings, SubsetSettings
 from medqa_exp.data.questions import Item, Question, fingerprint, question_key
 from medqa_exp.data.subset import load_exam, shuffled
-from medqa_exp.settings import DatasetSettings, SubsetSettings
 
 
 def test_the_order_of_the_real_train_ids():

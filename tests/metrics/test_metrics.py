@@ -8,9 +8,9 @@ from sklearn import metrics as sklearn
 from statsmodels.stats.proportion import proportion_confint
 
 from medqa_exp import MedqaError, Predictions
+from medqa_exp.config.schema import MetricSettings
 from medqa_exp.metrics import accuracy, measure
 from medqa_exp.metrics.calibration import calibration
-from medqa_exp.settings import MetricSettings
 
 
 def predictions(answers, scores, subjects=None):

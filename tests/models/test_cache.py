@@ -10,7 +10,7 @@ from tiny_models import make_network, make_tokenizer
 
 from medqa_exp import MedqaError
 from medqa_exp.models.cache import Cache
-from medqa_exp.models.capabilities import Request
+from medqa_exp.prompts import Request
 
 FILE = Path("cache/cache-v1.sqlite")
 
@@ -45,14 +45,14 @@ def test_whatever_changes_a_score_misses(tiny):
 
 
 def test_the_parts_of_a_key_stay_apart(tiny):
-    model = open_model(tiny(), Path("cache"))
+    model = open_model(tiny())
     first, second = model.score([Request("a b", (" c",)), Request("a", (" b c",))])
     assert first.log_probs != second.log_probs
 
 
 def test_an_interrupted_run_keeps_its_batches(tiny, monkeypatch):
     put, calls = Cache.put, []
-    open_model(tiny(), Path("cache"))
+    open_model(tiny())
 
     def put_then_die(cache, entries):
         put(cache, entries)
@@ -88,10 +88,11 @@ def test_an_unusable_folder_names_the_fix(tiny):
         run(tiny(), overrides={"cache.dir": "file/cache"})
 
 
-def test_a_cached_run_imports_neither_torch_nor_transformers(tiny):
+@pytest.mark.slow
+def test_a_cached_run_imports_neither_torch_nor_transformers(tiny, store):
     expected = [run(tiny(), protocol).accuracy for protocol in ("few_shot", "probe")]
     grid = ["-m", *on_demo(tiny()), "protocol=few_shot,probe", "cache.dir=cache"]
-    output = cli(*grid, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    output = cli(*grid, env={"PYTHONPROFILEIMPORTTIME": "1"}, fresh=True)
     imported = {line.rpartition("|")[2].strip() for line in output.splitlines()}
     assert "mlflow" in imported
     assert not imported & {"torch", "transformers"}

@@ -1,7 +1,6 @@
 import csv
 import json
 import shutil
-import sys
 from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +11,8 @@ from helpers import run
 from scipy import stats
 from services import mlflow_server
 
+from medqa_exp.cli.report import main
 from medqa_exp.metrics.intervals import bootstrap
-from medqa_exp.report.__main__ import main
 from medqa_exp.report.comparisons import families, prompt_sweeps
 from medqa_exp.report.leaderboard import Board, Entry
 from medqa_exp.tracking.connection import runs_page
@@ -24,10 +23,11 @@ PROMPTS = ("reference", "numbers", "options_only")
 
 
 @pytest.fixture(scope="module")
-def study(tmp_path_factory, tiny):
+def study(tmp_path_factory, tiny, empty_store):
     """A real store: three models under three prompts, one of them twice, and a smaller exam."""
     folder = tmp_path_factory.mktemp("study")
     with chdir(folder):
+        shutil.copy(empty_store, ".")
         cells = {}
         for name, kind in {"a": "gpt2", "b": "llama", "c": "gpt_neox"}.items():
             model = shutil.copytree(tiny(kind), f"{name}/checkpoint-500")
@@ -40,11 +40,10 @@ def study(tmp_path_factory, tiny):
 
 
 @pytest.fixture
-def report(monkeypatch, capsys, tmp_path):
+def report(capsys, tmp_path):
     def call(folder, *arguments):
-        monkeypatch.setattr(sys, "argv", ["report", *arguments, "--json", str(tmp_path / "r.json")])
         with chdir(folder):
-            main()
+            main([*arguments, "--json", str(tmp_path / "r.json")])
         return capsys.readouterr().out, json.loads((tmp_path / "r.json").read_text())["boards"]
 
     return call
@@ -153,6 +152,7 @@ def test_names_stay_text_in_csv_and_markdown(study, report, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_page_in_a_browser(study, report, browser, tmp_path):
     report(study[0], "--experiment", "medqa", "--html", str(tmp_path / "r.html"))
     page, requests = browser.new_context(offline=True).new_page(), []
@@ -169,6 +169,7 @@ def test_the_page_in_a_browser(study, report, browser, tmp_path):
     assert "legal confirmation" in page.locator("footer").inner_text()
 
 
+@pytest.mark.slow
 def test_comparing_two_runs_in_mlflows_ui(study, browser):
     from playwright.sync_api import expect
 

@@ -5,16 +5,11 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import DEMO, read_jsonl, results, run, stored_runs, write_jsonl
+from helpers import DEMO, client, read_jsonl, results, run, stored_runs, write_jsonl
 
 from medqa_exp import MedqaError
 from medqa_exp.errors import redact
-from medqa_exp.tracking.connection import connect, tracking_uri
 from medqa_exp.tracking.result import read_result, write_result
-
-
-def client():
-    return connect(tracking_uri(Path.cwd()), Path.cwd())
 
 
 def test_what_a_run_leaves(tiny, monkeypatch):
@@ -62,7 +57,7 @@ def test_identity_is_what_decides_the_scores(tiny):
     assert len({identity("few_shot", **change) for change in changes}) == len(changes)
 
 
-def test_a_full_disk_fails_the_cell_and_spares_earlier_results(tiny, monkeypatch):
+def test_a_full_disk_fails_the_cell_and_spares_earlier_results(tiny, store, monkeypatch):
     earlier = run(tiny(), track=True)
     [folder] = Path("outputs").iterdir()
 
@@ -87,7 +82,7 @@ def test_a_cut_file_is_never_read(tiny):
         read_result(Path("cell"))
 
 
-def test_a_deleted_experiment_names_the_fix(tiny):
+def test_a_deleted_experiment_names_the_fix(tiny, store):
     client().delete_experiment(client().create_experiment("medqa"))
     with pytest.raises(MedqaError, match="experiments restore"):
         run(tiny(), track=True)

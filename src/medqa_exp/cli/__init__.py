@@ -1,1 +1,1 @@
-"""The main command: the entry to Hydra, sweeps, workers and the terminal."""
+"""The commands, and all printing."""

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from shlex import quote
 
-from medqa_exp.cli.terminal import say, show_table
+from medqa_exp.cli.terminal import say, show_table, spelled
 from medqa_exp.reference import LICENCE_NOTE
-from medqa_exp.tracking.result import Result
+from medqa_exp.tracking.result import Result, letter_shares
 
 _BUILT_IN = ("medqa", "demo")
 
@@ -31,16 +31,17 @@ def show_summary(results: Sequence[Result], folder: Path, *, sweep: str, runs_pa
         )
     if any(result.logging_error for result in results):
         say(
-            f"The results are on disk. To log them: python -m medqa_exp.sync {quote(str(folder))}",
+            f"The results are on disk. To log them: {spelled('sync')} {quote(str(folder))}",
             "red",
         )
     if any(result.status == "killed" for result in results):
         say("To finish the rest, run the same command with resume=true.", "yellow")
-    say(f"\nFiles:   {folder}\nReport:  python -m medqa_exp.report\nMLflow:  {runs_page}")
+    say(f"\nFiles:   {folder}\nReport:  {spelled('report')}\nMLflow:  {runs_page}")
     say(LICENCE_NOTE, "dim")
 
 
 def exit_status(results: Sequence[Result]) -> int:
+    """0 if some cell finished, none failed, and all were logged."""
     statuses = {result.status for result in results}
     fine = statuses - {"skipped"} == {"finished"}
     return 0 if fine and not any(result.logging_error for result in results) else 1
@@ -53,11 +54,7 @@ def _row(result: Result) -> list[str]:
     names = [result.model, result.tags["protocol_label"], prompt]
     if result.status != "finished":
         return [*names, result.status, "", "", ""]
-    shares = [
-        f"{name[-1]}{share * 100:.0f}"
-        for name, share in result.metrics.items()
-        if name.startswith("predicted_share_")
-    ]
+    shares = [f"{k}{x * 100:.0f}" for k, x in letter_shares(result.metrics, "predicted").items()]
     low, high = result.interval
     accuracy = f"{result.accuracy:.3f} [{low:.3f}, {high:.3f}]"
     majority = f"{result.metrics['baseline_majority']:.3f}"
@@ -73,10 +70,12 @@ def _notes(result: Result, sweep: str) -> list[tuple[str, str]]:
         notes.append((f"not logged: {result.logging_error}", "red"))
     if result.tags["sweep"] != sweep:
         notes.append((f"resumed: taken from sweep {result.tags['sweep']}", ""))
-    for split in ("test", "train"):
-        own = f"dataset.{split}_file" in result.params or result.params["dataset"] not in _BUILT_IN
-        if own and (layout := result.tags.get(f"{split}_layout")):
-            notes.append((f"read {result.tags[f'{split}_source']} as {layout}", ""))
+    elif "scores_from" in result.tags:
+        notes.append(("resumed: earlier scores, in a new run because its record differs", ""))
+    for role in ("test", "train"):
+        own = f"dataset.{role}_file" in result.params or result.params["dataset"] not in _BUILT_IN
+        if own and (layout := result.tags.get(f"{role}_layout")):
+            notes.append((f"read {result.tags[f'{role}_source']} as {layout}", ""))
     if result.params["dataset"] == "demo":
         notes.append(("the demo questions are model-written, and not for clinical use.", ""))
     return notes

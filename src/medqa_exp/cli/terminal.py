@@ -2,32 +2,21 @@
 
 import gc
 import io
-import logging
 import os
 import re
 import sys
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 
 from medqa_exp.errors import explain
+from medqa_exp.process import quiet_libraries
 
 _INDENT = " " * 6
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def quiet_libraries() -> None:
-    if os.environ.get("MEDQA_DEBUG"):
-        return
-    os.environ.setdefault("HF_HUB_VERBOSITY", "critical")
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "1")
-    warnings.simplefilter("ignore")
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)
 
 
 @contextmanager
@@ -46,13 +35,15 @@ def command() -> Iterator[None]:
     except Exception as error:
         if os.environ.get("MEDQA_DEBUG"):
             raise
-        sys.exit(error_line(error))
+        sys.exit(f"Error: {printable(explain(error))}")
     finally:
         gc.freeze()  # spares the interpreter a last sweep over the libraries' objects
 
 
-def error_line(error: Exception) -> str:
-    return f"Error: {printable(explain(error))}"
+def spelled(name: str) -> str:
+    """A command for a message to suggest, in the form in which the user started this one."""
+    as_script = Path(sys.argv[0]).stem == "medqa-exp"
+    return f"medqa-exp {name}" if as_script else f"python -m medqa_exp.{name}"
 
 
 def printable(text: str) -> str:
@@ -61,6 +52,7 @@ def printable(text: str) -> str:
 
 
 def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> None:
+    """Print text as text: no markup in it is read."""
     _console(stderr).print(printable(text), style=style, soft_wrap=True)
 
 

@@ -1,4 +1,4 @@
-"""Questions, with and without their answers."""
+"""Questions, with and without their answers, and the pools that they belong to."""
 
 import hashlib
 import json
@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from string import ascii_uppercase
+
+from medqa_exp import reference
 
 LETTERS = ascii_uppercase
 
@@ -21,9 +23,27 @@ class Item:
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    """An item with its answer."""
+
     item: Item
     answer: int  # the position of the right option, from zero
     subject: str | None = None
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A part of a dataset. Its name stands in ids, and in keys such as `dataset.test_file`."""
+
+    name: str
+    id_digits: int
+    medqa_sha256: str  # of MedQA's pinned file
+
+    def item_id(self, dataset: str, index: int) -> str:
+        return f"{dataset}-{self.name}-{index:0{self.id_digits}d}"
+
+
+TEST = Pool("test", 4, reference.SHA256["test"])
+TRAIN = Pool("train", 5, reference.SHA256["train"])
 
 
 def question_key(item: Item) -> str:

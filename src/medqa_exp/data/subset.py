@@ -6,48 +6,46 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from medqa_exp.data.pools import Pool, open_pool
-from medqa_exp.data.questions import Question, question_key
+from medqa_exp.config.schema import DatasetSettings, SubsetSettings
+from medqa_exp.data.pools import Origin, open_pool
+from medqa_exp.data.questions import TEST, TRAIN, Pool, Question, question_key
 from medqa_exp.errors import MedqaError
-from medqa_exp.settings import DatasetSettings, SubsetSettings
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Exam:
+    """The questions of one cell."""
+
     test: list[Question]
     train: list[Question]
-    sources: dict[str, str]  # for each pool that was opened, where it came from
-    sha256: dict[str, str | None]
-    layouts: dict[str, str]
+    origins: dict[str, Origin]  # of "test", and of "train" if that pool was opened
 
 
 def load_exam(
-    dataset: DatasetSettings, subset: SubsetSettings, root: Path, train_limit: int | None
+    dataset: DatasetSettings,
+    subset: SubsetSettings,
+    root: Path,
+    train_limit: int | None,
+    pool: Pool = TEST,
 ) -> Exam:
-    """With a `train_limit` of 0, the train pool is not even opened."""
-    pools: dict[str, Pool] = {"test": open_pool(dataset, "test", root)}
-    test = _front(shuffled(pools["test"].questions, subset.seed), subset.n_test, "test")
-    train = []
-    if train_limit != 0:
-        pools["train"] = open_pool(dataset, "train", root)
-        seen = {question_key(one.item) for one in pools["test"].questions}
-        fresh = (one for one in pools["train"].questions if question_key(one.item) not in seen)
-        count = min(filter(None, [subset.n_train, train_limit]), default=None)
-        train = _front(shuffled(fresh, subset.seed_for_train), count, "train")
-        if not train:
-            raise MedqaError(
-                "Every train question is also a test question, so none can be used. "
-                "Set dataset.train_file to other questions."
-            )
-    return Exam(
-        test,
-        train,
-        sources={split: pool.source for split, pool in pools.items()},
-        sha256={split: pool.sha256 for split, pool in pools.items()},
-        layouts={split: pool.layout for split, pool in pools.items()},
-    )
+    """Test on `pool`. With a `train_limit` of 0, the train pool is not even opened."""
+    tested = open_pool(dataset, pool, root)
+    test = _front(shuffled(tested.questions, subset.seed), subset.n_test, pool)
+    if train_limit == 0:
+        return Exam(test, [], {"test": tested.origin})
+    training = open_pool(dataset, TRAIN, root)
+    seen = {question_key(one.item) for one in tested.questions}
+    fresh = (one for one in training.questions if question_key(one.item) not in seen)
+    count = min(filter(None, [subset.n_train, train_limit]), default=None)
+    train = _front(shuffled(fresh, subset.seed_for_train), count, TRAIN)
+    if not train:
+        raise MedqaError(
+            "Every train question is also a test question, so none can be used. "
+            "Set dataset.train_file to other questions."
+        )
+    return Exam(test, train, {"test": tested.origin, "train": training.origin})
 
 
 def shuffled(questions: Iterable[Question], seed: int) -> list[Question]:
@@ -57,8 +55,8 @@ def shuffled(questions: Iterable[Question], seed: int) -> list[Question]:
     )
 
 
-def _front(questions: list[Question], count: int | None, split: str) -> list[Question]:
+def _front(questions: list[Question], count: int | None, pool: Pool) -> list[Question]:
     if count is not None and count > len(questions) > 0:
         message = "%d %s questions were asked for, but the pool has %d: all of them are used."
-        log.warning(message, count, split, len(questions))
+        log.warning(message, count, pool.name, len(questions))
     return questions[:count]

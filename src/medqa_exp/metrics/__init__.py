@@ -4,27 +4,13 @@ from __future__ import annotations
 
 import math
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from medqa_exp.errors import MedqaError, explain
-from medqa_exp.settings import MetricSettings
 
 if TYPE_CHECKING:
     from medqa_exp.metrics.predictions import Predictions
-
-
-def metric_functions(settings: MetricSettings) -> dict[str, Callable]:
-    functions = {}
-    for name, path in settings.functions.items():
-        try:
-            functions[name] = pkgutil.resolve_name(path)
-        except (ImportError, AttributeError, ValueError) as error:
-            raise MedqaError(
-                f"metric.functions.{name}: {path} cannot be imported ({error}). "
-                "Write it as module.function, with the module in this folder or installed."
-            ) from error
-    return functions
 
 
 def measure(predictions: Predictions, protocol: str) -> dict[str, float]:
@@ -33,9 +19,9 @@ def measure(predictions: Predictions, protocol: str) -> dict[str, float]:
 
     metrics = summary(predictions) | across_shifts(predictions)
     metrics[f"accuracy_{protocol}"] = metrics["accuracy"]
-    for name, function in metric_functions(predictions.settings).items():
+    for name, path in predictions.settings.functions.items():
         try:
-            value = function(predictions)
+            value = pkgutil.resolve_name(path)(predictions)
             values = value if isinstance(value, Mapping) else {name: value}
             more = {str(key): float(number) for key, number in values.items()}
         except Exception as error:

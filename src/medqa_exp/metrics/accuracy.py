@@ -4,15 +4,16 @@ import numpy as np
 
 from medqa_exp.data.questions import LETTERS
 from medqa_exp.metrics.intervals import bootstrap, wilson_interval
-from medqa_exp.metrics.predictions import Predictions
+from medqa_exp.metrics.predictions import NO_ANSWER, Predictions
 
 _PERMUTATIONS = 9999
 
 
 def summary(p: Predictions) -> dict[str, float]:
-    n, width = p.scores.shape
+    """The metrics of every run. A question with no answer is wrong, and stays in every share."""
+    (n, width), answered = p.scores.shape, p.predicted != NO_ANSWER
     low, high = bootstrap(p.correct, p.settings.resamples, p.settings.confidence, p.settings.seed)
-    predicted = np.bincount(p.predicted, minlength=width) / n
+    predicted = np.bincount(p.predicted[answered], minlength=width) / n
     answers = np.bincount(p.answers, minlength=width) / n
     at_top = (p.scores == p.scores.max(axis=1, keepdims=True)).sum(axis=1)
     return {
@@ -25,7 +26,8 @@ def summary(p: Predictions) -> dict[str, float]:
         "baseline_majority": answers.max(),
         "n_test": n,
         "n_truncated": sum(p.details["truncated"]),
-        "n_ties": (at_top > 1).sum(),
+        "n_ties": (at_top[answered] > 1).sum(),
+        **({} if p.answered is None else {"n_unanswered": n - answered.sum()}),
     }
 
 
@@ -52,6 +54,7 @@ def across_shifts(p: Predictions) -> dict[str, float]:
 
 
 def wilson(p: Predictions) -> dict[str, float]:
+    """Wilson's interval of the accuracy."""
     low, high = wilson_interval(p.correct.sum(), len(p.answers), p.settings.confidence)
     return {"accuracy_wilson_low": low, "accuracy_wilson_high": high}
 
@@ -65,6 +68,7 @@ def recall(p: Predictions) -> dict[str, float]:
 
 
 def by_subject(p: Predictions) -> dict[str, float]:
+    """Accuracy, its Wilson interval and the number of questions, for each subject."""
     metrics: dict[str, float] = {}
     correct, subjects = p.correct, np.array(p.subjects, dtype=object)
     for subject in sorted(filter(None, set(p.subjects))):

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from medqa_exp.metrics.predictions import Predictions
+from medqa_exp.metrics.predictions import NO_ANSWER, Predictions
 
 _BINS = 10
 
 
 def calibration(p: Predictions) -> dict[str, float]:
-    if not p.are_log_probs:
+    """These need a confidence in every answer: log-probabilities, and no question left open."""
+    if not p.are_log_probs or (p.predicted == NO_ANSWER).any():
         return {}
     log_probs = log_softmax(p.scores)
     probs, truth = np.exp(log_probs), np.eye(p.scores.shape[1])[p.answers]

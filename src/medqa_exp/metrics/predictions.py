@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from medqa_exp.config.schema import MetricSettings
 from medqa_exp.data.questions import LETTERS, Question
-from medqa_exp.protocols import Scored
-from medqa_exp.settings import MetricSettings
+from medqa_exp.errors import MedqaError
+from medqa_exp.metrics.scored import Scored
+
+NO_ANSWER = -1
 
 
 @dataclass(frozen=True)
@@ -22,11 +25,14 @@ class Predictions:
     are_log_probs: bool
     details: Mapping[str, list[Any]]  # the protocol's further keys of predictions.jsonl
     settings: MetricSettings
+    answered: np.ndarray | None = None  # None, unless the protocol can give no answer
 
     @classmethod
     def of(
         cls, questions: Sequence[Question], scored: Scored, settings: MetricSettings
     ) -> "Predictions":
+        """A protocol's scores beside the questions that they were given for."""
+        _check_fit(questions, scored)
         scores = np.full((len(questions), max(map(len, scored.scores))), -np.inf)
         for row, values in zip(scores, scored.scores, strict=True):
             row[: len(values)] = values
@@ -36,13 +42,16 @@ class Predictions:
             scores=scores,
             subjects=[question.subject for question in questions],
             are_log_probs=scored.are_log_probs,
-            details={"truncated": scored.truncated, **scored.details},
+            details={"truncated": list(map(bool, scored.truncated)), **scored.details},
             settings=settings,
+            answered=None if scored.answered is None else np.array(scored.answered, bool),
         )
 
     @property
     def predicted(self) -> np.ndarray:
-        return self.scores.argmax(axis=1)  # ties go to the earliest option
+        """The best option, the earliest in a tie; -1 for no answer."""
+        best = self.scores.argmax(axis=1)
+        return best if self.answered is None else np.where(self.answered, best, NO_ANSWER)
 
     @property
     def correct(self) -> np.ndarray:
@@ -59,9 +68,24 @@ class Predictions:
             {
                 "item_id": item_id,
                 "answer": LETTERS[self.answers[i]],
-                "prediction": LETTERS[predicted[i]],
+                "prediction": None if predicted[i] == NO_ANSWER else LETTERS[predicted[i]],
                 "scores": self.scores[i, : n_options[i]].tolist(),
                 **{key: values[i] for key, values in self.details.items()},
             }
             for i, item_id in enumerate(self.item_ids)
         ]
+
+
+def _check_fit(questions: Sequence[Question], scored: Scored) -> None:
+    if [len(x) for x in scored.scores] != [len(one.item.options) for one in questions]:
+        raise MedqaError("The protocol did not give one score for each option of each question.")
+    if not all(np.isfinite(values).all() for values in scored.scores):
+        raise MedqaError(
+            "The protocol gave a score that is not finite. For no answer, set `answered`."
+        )
+    lists = {"truncated": scored.truncated, "answered": scored.answered, **scored.details}
+    for name, values in lists.items():
+        if values is not None and len(values) != len(questions):
+            raise MedqaError(f"The protocol's `{name}` does not have an entry for each question.")
+    if taken := scored.details.keys() & {"item_id", "answer", "prediction", "scores"}:
+        raise MedqaError(f"The protocol's details cannot replace `{min(taken)}`: rename that key.")

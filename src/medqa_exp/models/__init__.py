@@ -1,1 +1,1 @@
-"""Loading and running models: the only home of torch and transformers."""
+"""What a model is to the rest of the program, the cache round it, and the back ends."""

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from medqa_exp.config.schema import CacheSettings
 from medqa_exp.errors import MedqaError
-from medqa_exp.settings import CacheSettings
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +36,8 @@ class Cache:
         return cls(root / Path(settings.dir or user_cache_path("medqa_exp")).expanduser())
 
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
+        """Those of the keys that are there, in their order."""
+
         def read(db: sqlite3.Connection) -> dict[str, bytes]:
             found = {}
             for key in wanted:
@@ -55,12 +57,19 @@ class Cache:
         if rows:
             self._transact(lambda db: db.executemany("REPLACE INTO entries VALUES (?, ?, ?)", rows))
 
+    def discard(self, keys: Iterable[str]) -> None:
+        rows = [(key,) for key in keys]
+        self._transact(lambda db: db.executemany("DELETE FROM entries WHERE key = ?", rows))
+
+    def recall(self, key: str) -> Any:
+        """The JSON value that was remembered, or None."""
+        return json.loads(self.get([key]).get(key, b"null"))
+
     def remember(self, key: str, compute: Callable[[], Any]) -> Any:
         """A JSON value, computed only if the cache lacks it."""
-        if found := self.get([key]):
-            return json.loads(found[key])
-        value = compute()
-        self.put({key: json.dumps(value).encode()})
+        if (value := self.recall(key)) is None:
+            value = compute()
+            self.put({key: json.dumps(value).encode()})
         return value
 
     def _transact(self, work: Callable[[sqlite3.Connection], T]) -> T | None:

@@ -1,28 +1,38 @@
-"""What a protocol can ask of a model. Texts go in and numbers come out; no answer key does."""
+"""What a back end is. Texts go in and numbers come out; no answer key does."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+from medqa_exp.prompts import Request
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from medqa_exp.models.cache import Cache
 
 SCORE = "score.options"
 EMBED = "embed.text.pooled"
 
 
 @dataclass(frozen=True)
-class Request:
-    """Continuations to score after one context."""
+class ModelInfo:
+    """What is known of a model without its weights."""
 
-    context: str
-    continuations: tuple[str, ...]
-    # (context, continuation) pairs shown first. The earliest go if the window is too short.
-    examples: tuple[tuple[str, str], ...] = ()
-    chat: bool = False  # wrap the texts as turns of the model's chat template
-    system: str | None = None
+    revision: str  # changes whenever the weights do
+    source: str | None = None  # where they are, if `model.id` does not say it all
+    lacks: Mapping[str, str] = field(default_factory=dict)  # capability -> why this model lacks it
+    has_chat_template: bool = False
+    window: int | None = None  # None: no limit
+    window_is_lowered: bool = False
+    dtype: str | None = None
+    cards: Sequence[tuple[str, str | None]] = ()  # hub id or folder, and revision; its own first
+    state: Sequence[Any] = ()  # in place of `revision` in the identity: all that decides a number
+    libraries: Sequence[str] = ()  # their versions, which are in the cache's keys alone
+    mark: str = ""  # what was stored under another mark is checked before it is used
 
 
 @dataclass(frozen=True)
@@ -31,21 +41,39 @@ class Likelihoods:
 
     log_probs: list[float]  # each summed over the continuation's tokens
     n_tokens: list[int]
-    truncated: bool
-    examples_dropped: int
+    truncated: bool = False
+    examples_dropped: int = 0
+    nested: Sequence[Sequence[int]] = ()  # pairs (i, j): the tokens of i begin those of j
 
 
 @dataclass(frozen=True)
-class Embeddings:
-    vectors: np.ndarray  # a row for each text
-    truncated: list[bool]
+class Embedding:
+    vector: np.ndarray
+    truncated: bool = False
 
 
+class Backend(Protocol):
+    """A dataclass whose fields are its `model.*` keys, with a method for each capability.
+
+    Those methods yield dicts from an input's place to its answer, in any order, and each dict is
+    stored at once. A back end may also keep the dicts `metrics` and `tags`, which are logged, and
+    a `version`, to be raised when a change to its code moves a number.
+    """
+
+    def open(self, root: Path, cache: Cache) -> ModelInfo:
+        """Find the model, and load no weights: the cache may hold every answer."""
+
+
+@runtime_checkable
 class Scorer(Protocol):
-    def score(self, requests: Sequence[Request]) -> list[Likelihoods]:
+    def score(self, requests: Sequence[Request]) -> Iterable[Mapping[int, Likelihoods]]:
         """Log-probabilities of continuations, over the whole vocabulary."""
 
 
+@runtime_checkable
 class Embedder(Protocol):
-    def embed(self, texts: Sequence[str]) -> Embeddings:
-        """The mean of the last layer over each text's tokens."""
+    def embed(self, texts: Sequence[str]) -> Iterable[Mapping[int, Embedding]]:
+        """One vector for each text."""
+
+
+CAPABILITIES: dict[str, type] = {SCORE: Scorer, EMBED: Embedder}

@@ -1,32 +1,24 @@
 """Protocols: each turns questions into texts, asks a model, and gives a score for every option."""
 
-import pkgutil
+from __future__ import annotations
+
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from medqa_exp.data.questions import Item, Question
-from medqa_exp.errors import MedqaError
-from medqa_exp.models.capabilities import Request
-from medqa_exp.prompts import Prompt
-from medqa_exp.settings import ProtocolSettings
+from medqa_exp.metrics.scored import Scored
+from medqa_exp.prompts import Prompt, Request
 
-
-@dataclass(frozen=True)
-class Scored:
-    """What a protocol returns. Each list has an entry per test question."""
-
-    scores: list[list[float]]
-    truncated: list[bool]
-    are_log_probs: bool = False
-    details: dict[str, list[Any]] = field(default_factory=dict)  # more keys for predictions.jsonl
-    metrics: dict[str, float] = field(default_factory=dict)
+if TYPE_CHECKING:
+    from medqa_exp.models.cached import CachedModel
 
 
 class ExamProtocol(Protocol):
-    """A frozen dataclass whose fields are the `protocol.*` keys that it uses."""
+    """A dataclass whose fields are its `protocol.*` keys.
 
-    __dataclass_fields__: ClassVar[dict[str, Any]]
+    It may have a `version`, to be raised when a change to its code moves a number.
+    """
+
     capability: ClassVar[str]
 
     @property
@@ -43,16 +35,6 @@ class ExamProtocol(Protocol):
         """What the model reads for one question."""
 
     def run(
-        self, model: Any, prompt: Prompt, test: Sequence[Item], train: Sequence[Question]
+        self, model: CachedModel, prompt: Prompt, test: Sequence[Item], train: Sequence[Question]
     ) -> Scored:
         """Score the test items, which come without their answers."""
-
-
-def build_protocol(settings: ProtocolSettings) -> ExamProtocol:
-    try:
-        kind = pkgutil.resolve_name(settings._target_)
-        return kind(**{key.name: getattr(settings, key.name) for key in fields(kind)})
-    except (ImportError, AttributeError, TypeError, ValueError) as error:
-        raise MedqaError(
-            f"protocol._target_={settings._target_} is no protocol: {error}"
-        ) from error

@@ -1,12 +1,24 @@
 """The likeliest option text after the question alone."""
 
+from __future__ import annotations
+
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from medqa_exp.data.questions import Item, Question
-from medqa_exp.models.capabilities import SCORE, Likelihoods, Request, Scorer
-from medqa_exp.prompts import Prompt
-from medqa_exp.protocols import Scored
+from medqa_exp.errors import expect
+from medqa_exp.metrics.scored import Scored
+from medqa_exp.models.capabilities import SCORE, Likelihoods
+from medqa_exp.prompts import Prompt, Request
+
+if TYPE_CHECKING:
+    from medqa_exp.models.cached import CachedModel
+
+log = logging.getLogger(__name__)
+
+NORMALIZERS = ("chars", "none", "tokens", "pmi")
 
 
 @dataclass(frozen=True)
@@ -14,6 +26,10 @@ class Cloze:
     normalize: str
     capability = SCORE
     n_train = 0
+
+    def __post_init__(self) -> None:
+        known = "one of " + ", ".join(NORMALIZERS)
+        expect(self.normalize in NORMALIZERS, "protocol.normalize", self.normalize, known)
 
     @property
     def templates(self) -> tuple[str, ...]:
@@ -23,11 +39,17 @@ class Cloze:
         return [prompt.ask_cloze(item, prior=name == "cloze_prior") for name in self.templates]
 
     def run(
-        self, model: Scorer, prompt: Prompt, test: Sequence[Item], train: Sequence[Question]
+        self, model: CachedModel, prompt: Prompt, test: Sequence[Item], train: Sequence[Question]
     ) -> Scored:
         both = model.score([x for item in test for x in self.inputs(prompt, item, train)])
         step = len(self.templates)
         replies, priors = both[::step], both[step - 1 :: step]
+        if self.normalize == "none" and (nested := sum(bool(x.nested) for x in replies)):
+            log.warning(
+                "In %d questions one option begins another, and the longer one cannot win by its "
+                "plain sum. It can under protocol.normalize=chars.",
+                nested,
+            )
         return Scored(
             scores=list(map(self._normalised, test, replies, priors)),
             truncated=[reply.truncated for reply in replies],

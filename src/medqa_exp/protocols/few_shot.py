@@ -1,15 +1,21 @@
 """zero_shot after solved examples, the same for every question."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from medqa_exp.data.questions import Item, Question
-from medqa_exp.errors import MedqaError
-from medqa_exp.models.capabilities import SCORE, Request, Scorer
-from medqa_exp.prompts import Prompt
-from medqa_exp.protocols import Scored
+from medqa_exp.errors import MedqaError, expect
+from medqa_exp.metrics.scored import Scored
+from medqa_exp.models.capabilities import SCORE
+from medqa_exp.prompts import Prompt, Request
 from medqa_exp.protocols.zero_shot import scored_letters
+
+if TYPE_CHECKING:
+    from medqa_exp.models.cached import CachedModel
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +25,9 @@ class FewShot:
     shots: int
     capability = SCORE
     templates = ("letters",)
+
+    def __post_init__(self) -> None:
+        expect(self.shots >= 0, "protocol.shots", self.shots, "0 or more")
 
     @property
     def n_train(self) -> int:
@@ -33,7 +42,7 @@ class FewShot:
         return [prompt.ask_letters(item, train)]
 
     def run(
-        self, model: Scorer, prompt: Prompt, test: Sequence[Item], train: Sequence[Question]
+        self, model: CachedModel, prompt: Prompt, test: Sequence[Item], train: Sequence[Question]
     ) -> Scored:
         replies = model.score([self.inputs(prompt, item, train)[0] for item in test])
         used = [self.shots - reply.examples_dropped for reply in replies]

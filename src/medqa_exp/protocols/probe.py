@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,12 +11,15 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from medqa_exp.data.questions import Item, Question
-from medqa_exp.models.capabilities import EMBED, Embedder
+from medqa_exp.errors import expect
+from medqa_exp.metrics.scored import Scored
+from medqa_exp.models.capabilities import EMBED
 from medqa_exp.prompts import Prompt
-from medqa_exp.protocols import Scored
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from medqa_exp.models.cached import CachedModel
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +32,14 @@ class Probe:
     templates = ("pair",)
     n_train = None
 
+    def __post_init__(self) -> None:
+        expect(0 < self.C < math.inf, "protocol.C", self.C, "a positive number")
+
     def inputs(self, prompt: Prompt, item: Item, train: Sequence[Question]) -> list[str]:
         return prompt.pairs(item)
 
     def run(
-        self, model: Embedder, prompt: Prompt, test: Sequence[Item], train: Sequence[Question]
+        self, model: CachedModel, prompt: Prompt, test: Sequence[Item], train: Sequence[Question]
     ) -> Scored:
         items = [*(question.item for question in train), *test]
         embedded = model.embed([text for item in items for text in prompt.pairs(item)])

@@ -1,16 +1,22 @@
 """zero_shot under every cyclic shift of the options, which cancels a taste for one letter."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from medqa_exp.data.questions import Item, Question
-from medqa_exp.models.capabilities import SCORE, Request, Scorer
-from medqa_exp.prompts import Prompt
-from medqa_exp.protocols import Scored
-from medqa_exp.protocols.zero_shot import letter_mass
+from medqa_exp.metrics.scored import Scored
+from medqa_exp.models.capabilities import SCORE
+from medqa_exp.prompts import Prompt, Request
+from medqa_exp.protocols.zero_shot import letter_mass, letter_scores
+
+if TYPE_CHECKING:
+    from medqa_exp.models.cached import CachedModel
 
 
 @dataclass(frozen=True)
@@ -25,12 +31,12 @@ class Rotated:
         return [prompt.ask_letters(replace(item, options=tuple(options))) for options in shifted]
 
     def run(
-        self, model: Scorer, prompt: Prompt, test: Sequence[Item], train: Sequence[Question]
+        self, model: CachedModel, prompt: Prompt, test: Sequence[Item], train: Sequence[Question]
     ) -> Scored:
         stream = iter(model.score([x for item in test for x in self.inputs(prompt, item, train)]))
         replies = [list(islice(stream, len(item.options))) for item in test]
         # Back in the file's order of options.
-        by_shift = [[_rotate(x.log_probs, -s) for s, x in enumerate(one)] for one in replies]
+        by_shift = [[_rotate(letter_scores(x), -s) for s, x in enumerate(one)] for one in replies]
         return Scored(
             scores=[_log_mean_probability(shifts) for shifts in by_shift],
             truncated=[any(reply.truncated for reply in one) for one in replies],

@@ -1,18 +1,17 @@
 """Putting a report together from the store."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from medqa_exp.errors import MedqaError
 from medqa_exp.progress import progress
 from medqa_exp.report.comparisons import Family, PromptSweep, comparable, families, prompt_sweeps
 from medqa_exp.report.leaderboard import Board, boards, is_called
-from medqa_exp.tracking.store import Store, StoredRun, StoreError
+from medqa_exp.tracking.store import Store, StoredRun
 
 
 @dataclass(frozen=True)
-class Chapter:
+class BoardReport:
     """All that is said about one set of questions."""
 
     board: Board
@@ -23,10 +22,11 @@ class Chapter:
 
 def build_report(
     store: Store, runs: Sequence[StoredRun], baseline: str | None, *, compare: bool
-) -> list[Chapter]:
+) -> list[BoardReport]:
+    """One for each set of questions. Without a `baseline`, the leader is compared with."""
     by_id, all_boards = {run.id: run for run in runs}, boards(runs)
     if not compare:
-        return [Chapter(board) for board in all_boards]
+        return [BoardReport(board) for board in all_boards]
     baselines = None
     if baseline is not None:
         entries = [entry for board in all_boards for entry in board.entries if entry.run_id]
@@ -35,7 +35,7 @@ def build_report(
         if entries and not baselines:
             known = "; ".join(sorted({entry.model for entry in entries})[:20])
             raise MedqaError(f"--baseline {baseline} is none of the report's models: {known}")
-    chapters = []
+    reports = []
     for board in all_boards:
         groups = comparable(board)
         outcomes = _outcomes(store, [by_id[entry.run_id] for group in groups for entry in group])
@@ -47,25 +47,16 @@ def build_report(
             notes.append(
                 f"{missing} protocol-prompt pairs have no run of {baseline} to compare with."
             )
-        chapters.append(
-            Chapter(board, found, list(prompt_sweeps(board, baselines, outcomes)), notes)
+        reports.append(
+            BoardReport(board, found, list(prompt_sweeps(board, baselines, outcomes)), notes)
         )
-    return chapters
+    return reports
 
 
 def _outcomes(store: Store, runs: Sequence[StoredRun]) -> dict[str, dict[str, bool]]:
-    def read(run: StoredRun) -> dict[str, bool]:
-        try:
-            return {x["item_id"]: x["prediction"] == x["answer"] for x in store.predictions(run)}
-        except StoreError as error:
-            raise MedqaError(
-                f"The predictions of run {run.id} cannot be read. Restore its artifacts, delete "
-                f"the run, or pass --no-comparisons. {error}"
-            ) from error
-
     outcomes = {}
-    with ThreadPoolExecutor(4) as pool, progress("Reading predictions", len(runs)) as advance:
-        for run, outcome in zip(runs, pool.map(read, runs), strict=True):
-            outcomes[run.id] = outcome
+    with progress("Reading predictions", len(runs)) as advance:
+        for run, lines in zip(runs, store.predictions(runs), strict=True):
+            outcomes[run.id] = {x["item_id"]: x["prediction"] == x["answer"] for x in lines}
             advance(1)
     return outcomes

@@ -18,6 +18,8 @@ Outcomes = Mapping[str, Mapping[str, bool]]  # run id -> item id -> was it right
 
 @dataclass(frozen=True)
 class Comparison:
+    """One run against its family's baseline."""
+
     model: str
     run_id: str
     difference: float
@@ -47,6 +49,8 @@ class Family:
 
 @dataclass(frozen=True)
 class Spread:
+    """One model's accuracy over the prompt formats."""
+
     model: str
     accuracy: dict[str, float]  # by format
     mean: float
@@ -61,6 +65,8 @@ class Spread:
 
 @dataclass(frozen=True)
 class PromptSweep:
+    """The models that ran one protocol, where some ran it under several formats."""
+
     protocol: str
     formats: list[str]
     baseline: str | None

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import TypeVar
 
-from medqa_exp.settings import digest
+from medqa_exp.digest import digest
+from medqa_exp.tracking.result import letter_shares
 from medqa_exp.tracking.store import StoredRun
 
 T = TypeVar("T")
@@ -35,6 +36,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Board:
+    """The ranking of the runs on one set of questions."""
+
     dataset: str
     items_fingerprint: str
     n_test: int
@@ -43,6 +46,7 @@ class Board:
 
 
 def grouped(values: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """The values that share a key, in the order in which the keys first come."""
     groups = defaultdict(list)
     for value in values:
         groups[key(value)].append(value)
@@ -76,6 +80,13 @@ def select(
         if not models or any(is_called(run, name) for name in models)
         if not protocols or {run.params["protocol"], run.tags["protocol_label"]} & set(protocols)
     ]
+    wanted.sort(key=lambda run: -int(run.tags.get("resumed_ms", run.started_ms)))
+    # A model stays one model when its project folder moves.
+    homes: dict[tuple[str, str], str] = {}
+    for place, run in enumerate(wanted):
+        model = run.params["model.id"], run.tags["model_revision"]
+        home = homes.setdefault(model, run.tags["model_source"])
+        wanted[place] = replace(run, tags=run.tags | {"model_source": home})
     # Two folders stay two rows, even while their weights are equal.
     same = grouped(wanted, lambda run: (run.tags["identity"], run.tags["model_source"]))
     return [runs[0] for runs in same]
@@ -112,7 +123,7 @@ def _board(runs: list[StoredRun]) -> Board:
             off_reference=tags.get("off_reference", ""),
             control=control,
             run_id=run.id,
-            predicted_shares=_shares(run, "predicted_share_"),
+            predicted_shares=letter_shares(metrics, "predicted"),
         )
         entries.append(entry)
     first = runs[0]
@@ -123,7 +134,7 @@ def _board(runs: list[StoredRun]) -> Board:
         dataset=first.params["dataset"],
         items_fingerprint=first.tags["items_fingerprint"],
         n_test=int(first.metrics["n_test"]),
-        answer_shares=_shares(first, "answer_share_"),
+        answer_shares=letter_shares(first.metrics, "answer"),
         entries=sorted(entries, key=lambda entry: -entry.accuracy),
     )
 
@@ -153,7 +164,3 @@ def _labels(runs: list[StoredRun], name: str, identity: tuple[str, ...]) -> dict
             label = value(run, name) + (f" [{', '.join(shown)}]" if shown else "")
             labels |= {member.id: label for member in thing}
     return labels
-
-
-def _shares(run: StoredRun, prefix: str) -> dict[str, float]:
-    return {key[-1]: x for key, x in sorted(run.metrics.items()) if key[:-1] == prefix}

@@ -1,8 +1,9 @@
 """Finding and opening the tracking store, and saying at once when it is down."""
 
-import logging
 import os
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,23 @@ from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock
 
+from medqa_exp.errors import MedqaError
+from medqa_exp.process import default_variables, silenced
+from medqa_exp.tracking.relocation import relocate
+
 _SQLITE = "sqlite:///"
 _DATABASES = ("postgresql", "mysql", "mssql")
 _TIMEOUT_SECONDS = 4
+_WHILE_CONNECTED = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",  # it shows passwords
+}
 
 
 def tracking_uri(root: Path) -> str:
+    """MLFLOW_TRACKING_URI or the default, with a SQLite path made absolute."""
     uri = os.environ.get("MLFLOW_TRACKING_URI") or _SQLITE + "mlflow.db"
     file = sqlite_file(uri)
     return _sqlite_uri(root / file.expanduser()) + "".join(uri.partition("?")[1:]) if file else uri
@@ -30,6 +42,7 @@ def _sqlite_uri(file: Path) -> str:
 
 
 def is_server(uri: str) -> bool:
+    """Whether a service stands before the database, and chooses where artifacts go."""
     return uri.startswith(("http://", "https://", "databricks"))
 
 
@@ -59,9 +72,15 @@ def check_reachable(uri: str) -> None:
         import sqlalchemy
 
         arguments = {} if uri.startswith("mssql") else {"connect_timeout": _TIMEOUT_SECONDS}
-        engine = sqlalchemy.create_engine(
-            uri, connect_args=arguments, poolclass=sqlalchemy.NullPool
-        )
+        try:
+            engine = sqlalchemy.create_engine(
+                uri, connect_args=arguments, poolclass=sqlalchemy.NullPool
+            )
+        except ImportError as error:
+            extra = "'.[postgres]'" if uri.startswith("postgresql") else "it"
+            raise MedqaError(
+                f"its driver, {error.name}, is missing: pip install {extra}"
+            ) from error
         engine.connect().close()
     elif (file := sqlite_file(uri)) and file.exists():
         database = sqlite3.connect(file, timeout=60)
@@ -71,20 +90,26 @@ def check_reachable(uri: str) -> None:
             database.close()
 
 
-@cache
-def connect(uri: str, root: Path) -> Any:
+@contextmanager
+def connect(uri: str, root: Path) -> Iterator[Any]:
     """An `MlflowClient`. Runs are addressed by id, never through MLflow's active run."""
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # it shows passwords
+    with default_variables(_WHILE_CONNECTED):
+        import mlflow  # noqa: F401  # which sets its logger's level
+
+        with silenced("mlflow", "alembic", "urllib3"):
+            yield _client(uri, root)
+
+
+@cache
+def _client(uri: str, root: Path) -> Any:
     from mlflow import MlflowClient
 
-    for name in ("mlflow", "alembic", "urllib3"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
     if (file := sqlite_file(uri)) and not (file.exists() and file.stat().st_size):
         _create_database(file, root)
-    return MlflowClient(uri)
+    client = MlflowClient(uri)
+    if file:
+        relocate(file, root)
+    return client
 
 
 def _create_database(file: Path, root: Path) -> None:

@@ -26,17 +26,18 @@ def draw_plots(result: Result, folder: Path) -> None:
 
 def _letters(result: Result, axes: Axes) -> None:
     width = max(len(record["scores"]) for record in result.predictions)
-    counts = np.zeros((width, width), int)
+    columns = [*LETTERS[:width], *["none"] * bool(result.metrics.get("n_unanswered"))]
+    counts = np.zeros((width, len(columns)), int)
     for record in result.predictions:
-        counts[LETTERS.index(record["answer"]), LETTERS.index(record["prediction"])] += 1
-    axes.pcolormesh(range(width), range(width), counts, cmap="Blues", vmin=0)
+        counts[LETTERS.index(record["answer"]), columns.index(record["prediction"] or "none")] += 1
+    axes.pcolormesh(range(len(columns)), range(width), counts, cmap="Blues", vmin=0)
     for row, column in np.argwhere(counts):
         colour = "white" if counts[row, column] > counts.max() / 2 else "black"
         count = str(counts[row, column])
         axes.text(
             column, row, count, ha="center", va="center", color=colour, size=min(11, 130 / width)
         )
-    axes.set_xticks(range(width), LETTERS[:width])
+    axes.set_xticks(range(len(columns)), columns)
     axes.set_yticks(range(width), LETTERS[:width])
     axes.set(xlabel="Predicted letter", ylabel="True letter", ylim=(width - 0.5, -0.5))
 

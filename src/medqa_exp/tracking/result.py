@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
@@ -32,6 +33,7 @@ class Result:
     ended_ms: int = field(default=0, repr=False)
     config: dict[str, Any] = field(default_factory=dict, repr=False)
     predictions: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    scoring: dict[str, Any] = field(default_factory=dict, repr=False)  # what `resume` reuses
 
     @property
     def accuracy(self) -> float:
@@ -43,11 +45,21 @@ class Result:
         return self.metrics["accuracy_ci_low"], self.metrics["accuracy_ci_high"]
 
 
+def letter_shares(metrics: Mapping[str, float], kind: str) -> dict[str, float]:
+    """The distribution of `predicted` or of `answer` letters. No answer is called "none"."""
+    shares = {key[-1]: x for key, x in sorted(metrics.items()) if key[:-1] == f"{kind}_share_"}
+    if kind == "predicted" and metrics.get("n_unanswered"):
+        shares["none"] = metrics["n_unanswered"] / metrics["n_test"]
+    return shares
+
+
 def write_result(result: Result, folder: Path) -> None:
     """Each file appears whole or not at all, and result.json appears last."""
     values = {key: value for key, value in vars(result).items() if key != "predictions"}
     texts = {
-        PREDICTIONS: "".join(json.dumps(record) + "\n" for record in result.predictions),
+        PREDICTIONS: "".join(
+            json.dumps(record, default=_plain) + "\n" for record in result.predictions
+        ),
         RESULT: redact(json.dumps({"schema": SCHEMA, **values}, indent=1)) + "\n",
     }
     drafts = {name: folder / f".{name}.{os.getpid()}" for name, text in texts.items() if text}
@@ -67,7 +79,13 @@ def write_result(result: Result, folder: Path) -> None:
         (folder / PREDICTIONS).unlink(missing_ok=True)  # an earlier command's, in a reused folder
 
 
+def _plain(value: Any) -> Any:
+    """A protocol's details may hold NumPy's numbers."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
 def read_result(folder: Path) -> Result:
+    """The result in a cell's folder, whole or not at all."""
     try:
         values = json.loads((folder / RESULT).read_bytes())
         if values["schema"] != SCHEMA:

@@ -1,20 +1,20 @@
 """Writing results to MLflow, and reading them back."""
 
 import json
-import platform
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import psutil
 import yaml
 
+from medqa_exp.digest import digest
 from medqa_exp.errors import MedqaError, explain, redact
-from medqa_exp.settings import digest
 from medqa_exp.tracking.connection import check_reachable, connect, is_server, sqlite_file
+from medqa_exp.tracking.legal import LONGEST_VALUE
 from medqa_exp.tracking.result import (
     PREDICTIONS,
     RESULT,
@@ -35,6 +35,8 @@ class StoreError(MedqaError):
 
 @dataclass(frozen=True)
 class StoredRun:
+    """A run as a search finds it, without its artifacts."""
+
     id: str
     status: str
     started_ms: int
@@ -45,6 +47,8 @@ class StoredRun:
 
 
 class Store:
+    """An MLflow tracking store. `root` is the folder where the command was typed."""
+
     def __init__(self, uri: str, root: Path) -> None:
         self.uri, self.root = uri, root
 
@@ -53,7 +57,8 @@ class Store:
         try:
             if check:
                 check_reachable(self.uri)
-            yield connect(self.uri, self.root)
+            with connect(self.uri, self.root) as client:
+                yield client
         except StoreError:
             raise
         except Exception as error:
@@ -62,7 +67,31 @@ class Store:
                 "Check that it is up and has space, and check MLFLOW_TRACKING_URI."
             ) from None
 
-    def experiment(self, name: str) -> str:
+    def prepare(self, name: str) -> str:
+        """An experiment's id, once it is known that a run can be logged to it."""
+        if self.uri.startswith("databricks") and not name.startswith("/"):
+            raise StoreError(
+                "Databricks names an experiment by its path in the workspace: set "
+                f"tracking.experiment=/Users/YOUR_LOGIN/{name}."
+            )
+        experiment = self._experiment(name)
+        with self._client(check=False) as client, tempfile.TemporaryDirectory() as scratch:
+            location = client.get_experiment(experiment).artifact_location
+            if not location.startswith("dbfs:"):  # there, only a run's own folder is writable
+                (trial := Path(scratch, f".{Path(scratch).name}")).write_text("A trial of writing.")
+                try:
+                    (artifacts := self._artifacts(location)).log_artifact(str(trial))
+                except Exception as error:
+                    raise StoreError(
+                        f"The artifacts of the MLflow experiment {name!r} cannot be written to "
+                        f"{redact(location)} ({explain(error)}). Get access or free some space, or "
+                        "set tracking.experiment to a new name."
+                    ) from None
+                with suppress(Exception):  # a store may allow no deleting
+                    artifacts.delete_artifacts(trial.name)
+        return experiment
+
+    def _experiment(self, name: str) -> str:
         """The id of the experiment, which is made if need be."""
         with self._client() as client:
             if (found := client.get_experiment_by_name(name)) is None:
@@ -83,7 +112,7 @@ class Store:
 
     def start(self, result: Result) -> str:
         """Open the result's run, so that it shows while it is computed."""
-        experiment = self.experiment(_experiment_of(result))
+        experiment = self._experiment(_experiment_of(result))
         with self._client(check=False) as client:
             run = client.create_run(experiment, result.started_ms, result.tags, result.name)
             return run.info.run_id
@@ -93,11 +122,14 @@ class Store:
         from medqa_exp.tracking.plots import draw_plots
 
         if run_id is None:  # opening it may have failed after the server had taken the request
-            run_id = opened.id if (opened := self.run_of(result)) else self.start(result)
+            opened = self.runs_like(result, "cell", deleted_too=True)
+            run_id = opened[0].id if opened else self.start(result)
         with self._client() as client, tempfile.TemporaryDirectory() as scratch:
             from mlflow.entities import Metric, Param, RunTag
 
-            tags = result.tags | ({"reason": result.reason[:5000]} if result.reason else {})
+            tags = result.tags | (
+                {"reason": result.reason[:LONGEST_VALUE]} if result.reason else {}
+            )
             client.log_batch(
                 run_id,
                 [Metric(key, value, result.ended_ms, 0) for key, value in result.metrics.items()],
@@ -121,21 +153,21 @@ class Store:
         with self._client() as client:
             client.set_terminated(run_id, "FAILED")
 
-    def run_of(self, result: Result) -> StoredRun | None:
-        """The run that was opened for this very cell, even if a user has deleted it."""
-        query = f"tags.cell = '{result.tags['cell']}'"
-        return next(iter(self.search([_experiment_of(result)], query, deleted_too=True)), None)
+    def delete(self, run_id: str) -> None:
+        with self._client() as client:
+            client.set_terminated(run_id, "KILLED")
+            client.delete_run(run_id)
 
-    def resume(self, result: Result) -> Result | None:
-        """The latest finished result with this one's key. Dead runs with that key are closed."""
-        query = f"tags.resume_key = '{result.tags['resume_key']}'"
-        runs = self.search([_experiment_of(result)], query)
-        self.close([run for run in runs if not _is_alive_here(run)])
-        if (run := next((run for run in runs if run.status == "FINISHED"), None)) is None:
-            return None
+    def runs_like(self, result: Result, tag: str, *, deleted_too: bool = False) -> list[StoredRun]:
+        """The runs of the result's experiment that share this tag with it, newest first."""
+        query = f"tags.{tag} = '{result.tags[tag]}'"
+        return self.search([_experiment_of(result)], query, deleted_too=deleted_too)
+
+    def note_resumed(self, earlier: Result, now: Result) -> None:
+        """Make an earlier run part of this sweep, and the one that reports show."""
         with self._client(check=False) as client:
-            client.set_tag(run.id, f"resumed_by.{result.tags['sweep']}", "true")
-        return self.fetch(run)
+            client.set_tag(earlier.mlflow_run_id, f"resumed_by.{now.tags['sweep']}", "true")
+            client.set_tag(earlier.mlflow_run_id, "resumed_ms", str(now.started_ms))
 
     def close(self, runs: Sequence[StoredRun]) -> None:
         """Mark as killed those of these runs that still say they are running."""
@@ -166,22 +198,41 @@ class Store:
             )
 
     def fetch(self, run: StoredRun) -> Result:
-        with self._downloaded(run, RESULT, PREDICTIONS) as folder:
+        """A run's result, from its artifacts."""
+        with self._client(check=False), self._downloaded(run, RESULT, PREDICTIONS) as folder:
             return read_result(folder)
 
-    def predictions(self, run: StoredRun) -> list[dict[str, Any]]:
-        with self._downloaded(run, PREDICTIONS) as folder:
-            return read_predictions(folder / PREDICTIONS)
+    def predictions(self, runs: Sequence[StoredRun]) -> Iterator[list[dict[str, Any]]]:
+        """The lines of each run's predictions.jsonl."""
+
+        def read(run: StoredRun) -> list[dict[str, Any]]:
+            try:
+                with self._downloaded(run, PREDICTIONS) as folder:
+                    lines = read_predictions(folder / PREDICTIONS)
+                if len(lines) != run.metrics["n_test"]:
+                    raise ValueError("the file does not have a line for each question")
+            except Exception as error:
+                raise StoreError(
+                    f"The predictions of run {run.id} cannot be read ({explain(error)}). Restore "
+                    "its artifacts, repeat it with resume=true, or pass --no-comparisons."
+                ) from error
+            return lines
+
+        with self._client(check=False), ThreadPoolExecutor(4) as pool:
+            yield from pool.map(read, runs)
 
     @contextmanager
     def _downloaded(self, run: StoredRun, *names: str) -> Iterator[Path]:
-        with self._client(check=False), tempfile.TemporaryDirectory() as scratch:
-            from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-            repository = get_artifact_repository(run.artifact_uri, tracking_uri=self.uri)
+        with tempfile.TemporaryDirectory() as scratch:
+            artifacts = self._artifacts(run.artifact_uri)
             for name in names:
-                repository.download_artifacts(name, scratch)
+                artifacts.download_artifacts(name, scratch)
             yield Path(scratch)
+
+    def _artifacts(self, location: str) -> Any:
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        return get_artifact_repository(location, tracking_uri=self.uri)
 
 
 def _pages(search: Any, *arguments: Any) -> Iterator[Any]:
@@ -210,16 +261,6 @@ def _experiment_of(result: Result) -> str:
     return result.config["tracking"]["experiment"]
 
 
-def _is_alive_here(run: StoredRun) -> bool:
-    """Whether a process on this machine is still computing the run."""
-    try:
-        process = psutil.Process(int(run.tags["pid"]))
-        older = process.create_time() < run.started_ms / 1000 + 2  # or the id was given out again
-        return run.tags["host"] == platform.node() and older and process.status() != "zombie"
-    except psutil.Error:
-        return False
-
-
 def _log_inputs(client: Any, run_id: str, inputs: list[Any]) -> None:
     """Runs that bring a new dataset at the same moment collide, and each can lose once to it."""
     for _ in inputs:
@@ -232,9 +273,9 @@ def _dataset_inputs(result: Result) -> list[Any]:
     from mlflow.entities import Dataset, DatasetInput, InputTag
 
     inputs = []
-    for split, tag, context in (("test", "items", "eval"), ("train", "train", "training")):
-        if source := result.tags.get(f"{split}_source"):
-            name = f"{result.params['dataset'][:480]}-{split}"
+    for role, tag, context in (("test", "items", "eval"), ("train", "train", "training")):
+        if source := result.tags.get(f"{role}_source"):
+            name = f"{result.params['dataset'][:480]}-{role}"
             digest = result.tags[f"{tag}_fingerprint"][:32]
             dataset = Dataset(name, digest, "local", json.dumps({"uri": source}))
             inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", context)]))

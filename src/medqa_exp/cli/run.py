@@ -1,0 +1,53 @@
+"""Running one cell or a grid: hand the command line to Hydra, then show what came of it."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from itertools import pairwise
+
+from medqa_exp.cli.help import show_help
+from medqa_exp.cli.summary import exit_status, show_summary
+from medqa_exp.cli.terminal import command, say
+from medqa_exp.config.overrides import check_syntax
+from medqa_exp.process import interrupts_raise
+from medqa_exp.sweep.entry import run_through_hydra
+from medqa_exp.sweep.grid import Grid
+
+_NO_VALUE = ("", "-m", "--multirun", "-r", "--run", "--resolve", "-h", "--help")
+
+
+def main(words: Sequence[str]) -> None:
+    overrides, flags = _sorted_out(words)
+    parser = argparse.ArgumentParser("medqa-exp", add_help=False)  # Hydra has further flags
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-h", "--help", action="store_true")
+    parser.add_argument("-c", "--cfg")  # or it would be short for -cd
+    parser.add_argument("-cd", "--config-dir", "-cp", "--config-path")
+    known, _ = parser.parse_known_args(flags)
+    with command(), interrupts_raise():
+        check_syntax(overrides, sweep=known.multirun)
+        if known.help:
+            return show_help(overrides, known.config_dir)
+        grid = Grid(announce=_announce)
+        try:
+            run_through_hydra(grid, overrides, flags, known.config_dir)
+        finally:
+            if grid.results:
+                show_summary(grid.results, grid.folder, sweep=grid.id, runs_page=grid.runs_page)
+        if grid.results:
+            sys.exit(exit_status(grid.results))
+
+
+def _sorted_out(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The overrides, which Hydra takes only in one stretch, and the flags with their values."""
+    overrides, flags = list[str](), list[str]()
+    for before, word in pairwise(["", *words]):
+        names_a_place = before.startswith(("--config", "-cd", "-cp", "-cn")) and "=" not in before
+        after_a_flag = before.startswith("-") and before not in _NO_VALUE
+        is_value = names_a_place or (after_a_flag and "=" not in word and word[:1] != "~")
+        (flags if word.startswith("-") or is_value else overrides).append(word)
+    return overrides, flags
+
+
+def _announce(line: str) -> None:
+    say(line, stderr=True)

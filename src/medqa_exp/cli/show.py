@@ -1,0 +1,66 @@
+"""The exact text that a model reads. Loads no weights."""
+
+import argparse
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from medqa_exp.cli.terminal import command, say
+from medqa_exp.config.compose import compose
+from medqa_exp.data.questions import LETTERS, Item
+from medqa_exp.data.subset import Exam, load_exam
+from medqa_exp.errors import MedqaError
+from medqa_exp.models.hf.tokens import WindowedTokenizer
+from medqa_exp.prompts import Prompt, Request
+from medqa_exp.run import open_model
+
+
+def main(words: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser("medqa-exp show", description=__doc__)
+    parser.add_argument("settings", nargs="*", help="as for a run: model=gpt2 prompt=numbers ...")
+    parser.add_argument("--item", default="0", help="an item id, or a place in the subset from 0")
+    parser.add_argument("--config-dir", help="a folder of your own YAML files")
+    arguments = parser.parse_intermixed_args(words)
+    with command():
+        settings, root = compose(arguments.settings, arguments.config_dir), Path.cwd()
+        protocol, prompt = settings.protocol.build(), Prompt.of(settings.prompt)
+        if not hasattr(protocol, "inputs"):
+            raise MedqaError(f"{settings.protocol._target_} has no method `inputs` to show.")
+        exam = load_exam(settings.dataset, settings.subset, root, protocol.n_train or 0)
+        item, model = _choose(exam, arguments.item), open_model(settings, root)
+        model.require(protocol.capability, chat=prompt.uses_chat(*protocol.templates))
+        windowed = getattr(model.backend, "windowed", None)
+        for one in protocol.inputs(prompt, item, exam.train):
+            say(f"--- {item.id}, {settings.protocol.name}, {prompt.name}, {model.name}", "bold")
+            if windowed is None:  # how this back end makes tokens is its own affair
+                is_text = isinstance(one, str)
+                say(one if is_text else json.dumps(vars(one), indent=1, ensure_ascii=False))
+            elif isinstance(one, Request):
+                _show_request(windowed, one)
+            else:
+                [(tokens, truncated)] = windowed.texts([one])
+                say(one)
+                say(f"--- {len(tokens)} tokens{', after losing its end' * truncated}\n", "dim")
+
+
+def _choose(exam: Exam, wanted: str) -> Item:
+    for place, question in enumerate(exam.test):
+        if wanted in (str(place), question.item.id):
+            return question.item
+    raise MedqaError(
+        f"--item {wanted} is not among the subset's {len(exam.test)} questions. Give a place from "
+        f"0, or an id such as {exam.test[0].item.id}; subset=full has them all."
+    )
+
+
+def _show_request(windowed: WindowedTokenizer, request: Request) -> None:
+    read, tokenizer = windowed.request(request), windowed.tokenizer
+    n_context = len(read.inputs[0]) - len(read.targets[0]) + 1
+    text = tokenizer.decode(read.inputs[0][:n_context]) if read.truncated else read.text
+    say(text)
+    cut = ", after losing its start" * read.truncated
+    say(f"--- {n_context} tokens{cut}, ending in {json.dumps(text[-12:])}. Continuations:", "dim")
+    for letter, words, ids in zip(LETTERS, read.continuations, read.targets, strict=False):
+        tokens = tokenizer.convert_ids_to_tokens(ids.tolist())
+        say(f"{letter}  {json.dumps(words, ensure_ascii=False)}  {tokens}")
+    say()

@@ -1,0 +1,132 @@
+"""Refusing values that have the right type, and still make no sense or would have no effect."""
+
+import codecs
+import pkgutil
+from collections.abc import Iterator
+from string import Formatter
+
+from medqa_exp.config.schema import DatasetSettings, PromptSettings, Settings, as_list
+from medqa_exp.config.shipped import shipped
+from medqa_exp.errors import MedqaError, expect
+
+MOST_RESAMPLES = 10**7
+_TEMPLATE_FIELDS = {
+    "letters": ("question", "options"),
+    "option": ("mark", "option"),
+    "continuation": ("mark", "option"),
+    "cloze": ("question", "options"),
+    "cloze_prior": (),
+    "pair": ("question", "options", "option"),
+}
+# Without one of these, every option would get the same text.
+_NEEDS_ONE_OF = {"continuation": ("mark", "option"), "pair": ("option",)}
+
+
+def check(settings: Settings) -> None:
+    for key, valid, expected in _rules(settings):
+        group, name = key.split(".")
+        expect(valid, key, getattr(getattr(settings, group), name), expected)
+    _check_sources(settings.dataset)
+    _check_prompt(settings.prompt)
+    protocol = settings.protocol
+    namesake = shipped("protocol").get(protocol.name)
+    if namesake and protocol.kind is not pkgutil.resolve_name(namesake["_target_"]):
+        raise MedqaError(
+            f"protocol.name={protocol.name} would only relabel {protocol.kind.__name__}. To run "
+            f"that protocol, write protocol={protocol.name}; otherwise choose a name of your own."
+        )
+    for name, path in settings.metric.functions.items():
+        try:
+            pkgutil.resolve_name(path)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise MedqaError(
+                f"metric.functions.{name}: {path} cannot be imported ({error}). "
+                "Write it as module.function, with the module in this folder or installed."
+            ) from error
+
+
+def _rules(settings: Settings) -> Iterator[tuple[str, object, str]]:
+    data, subset, model, metric = settings.dataset, settings.subset, settings.model, settings.metric
+    for key, count in {"subset.n_test": subset.n_test, "subset.n_train": subset.n_train}.items():
+        yield key, count is None or count > 0, "1 or more"
+    for key, text in {
+        "dataset.name": data.name,
+        "model.id": model.id,
+        "tracking.experiment": settings.tracking.experiment,
+    }.items():
+        yield key, 0 < len(text.strip()) <= 500, "1 to 500 characters long"
+    for key, names in {
+        "dataset.aliases": data.aliases,
+        "model.trained_on": model.trained_on,
+    }.items():
+        valid = all(isinstance(name, str) and name.strip() for name in as_list(names))
+        yield key, valid, "a name or a list of names"
+    yield "dataset.answer_base", data.answer_base in (None, 0, 1), "0 or 1"
+    yield "dataset.encoding", _is_encoding(data.encoding), "an encoding, such as cp1252"
+    yield "prompt.marks", settings.prompt.marks in ("letters", "numbers"), "letters or numbers"
+    within = 0 < metric.resamples <= MOST_RESAMPLES
+    yield "metric.resamples", within, f"1 or more, and at most {MOST_RESAMPLES:,}"
+    yield "metric.confidence", 0 < metric.confidence < 1, "between 0 and 1, such as 0.95"
+    yield "metric.seed", metric.seed >= 0, "0 or more"
+
+
+def _is_encoding(name: str | None) -> bool:
+    try:
+        "".encode(codecs.lookup(name or "utf-8").name)
+    except LookupError:
+        return False
+    return True
+
+
+def _check_sources(data: DatasetSettings) -> None:
+    """Several keys can say where questions come from. None may be passed over in silence."""
+
+    def refuse(key: str, why: str) -> None:
+        raise MedqaError(f"dataset.{key} would have no effect: {why}.")
+
+    pools = DatasetSettings().splits
+    own = "For other questions, set dataset.test_file or dataset.train_file"
+    for key, by_pool in {"splits": data.splits, "files": data.files}.items():
+        for pool in by_pool.keys() - pools:
+            refuse(f"{key}.{pool}", f"the pools are {' and '.join(pools)}")
+    of_the_hub = [key for key in ("revision", "config") if getattr(data, key)]
+    renamed = [pool for pool, split in data.splits.items() if split != pool]
+    for key in [] if data.id else [*of_the_hub, *(f"splits.{pool}" for pool in renamed)]:
+        refuse(key, f"no dataset.id names a hub dataset. {own}")
+    for pool in data.files.keys() & renamed:
+        refuse(f"splits.{pool}", f"that pool is the file {data.files[pool]}. {own}")
+    if data.config and data.files.keys() >= pools.keys():
+        refuse("config", f"dataset.files names each pool's file. {own}")
+    if data.folder and not data.files:
+        refuse("folder", "dataset.files names no file in it")
+    if data.folder and (usual := shipped("dataset").get(data.name)):
+        for key in ("id", "revision"):
+            if getattr(data, key) not in (usual.get(key), None):
+                hub = "To read the hub, set dataset.folder=null"
+                refuse(key, f"the questions are read from the folder {data.folder}. {hub}")
+    if data.encoding and not (data.test_file or data.train_file or data.folder):
+        refuse("encoding", "it applies to your own files, and the hub's are read as UTF-8")
+
+
+def _check_prompt(prompt: PromptSettings) -> None:
+    for key, known in _TEMPLATE_FIELDS.items():
+        _check_template(key, getattr(prompt, key), known)
+    if prompt.system is not None and not prompt.chat:
+        raise MedqaError("prompt.system is read by a chat template only: add prompt=chat.")
+
+
+def _check_template(key: str, template: str, known: tuple[str, ...]) -> None:
+    listed = ", ".join(f"{{{name}}}" for name in known) or "none"
+    hint = f"Known fields: {listed}. Write a literal brace twice."
+    try:
+        fields = [
+            name + (f"!{conversion}" if conversion else "") + (f":{spec}" if spec else "")
+            for _, name, spec, conversion in Formatter().parse(template)
+            if name is not None
+        ]
+    except ValueError as error:
+        raise MedqaError(f"prompt.{key} is not a valid template: {error}. {hint}") from error
+    if unknown := [name for name in fields if name not in known]:
+        raise MedqaError(f"prompt.{key} has the unknown field {{{unknown[0]}}}. {hint}")
+    if (needed := _NEEDS_ONE_OF.get(key)) and not set(needed) & set(fields):
+        raise MedqaError(f"prompt.{key} is the same for every option: add {{{needed[0]}}}.")

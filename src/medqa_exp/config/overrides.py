@@ -1,0 +1,67 @@
+"""Overrides as users type them: quoting, and `model=` with a hub id or a folder."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+
+from medqa_exp.config.shipped import shipped
+from medqa_exp.errors import MedqaError
+
+
+def quoted(value: str) -> str:
+    """As a string of Hydra's override grammar."""
+    return '"' + re.sub(r'(\\*)("|$)', lambda m: m[1] * 2 + (m[2] and '\\"'), value) + '"'
+
+
+def literal(value: str) -> str:
+    """Keep OmegaConf from reading `${...}` in a value."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
+
+
+def check_syntax(overrides: Sequence[str], *, sweep: bool = False) -> None:
+    """Hydra's grammar rejects many ordinary paths. Show the form that it takes."""
+    parser = OverridesParser.create()
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals and not key.startswith("~"):
+            raise MedqaError(
+                f"{override!r} is not a setting: write key=value, as in model=gpt2, or see --help."
+            )
+        try:
+            parser.parse_overrides([override])
+        except HydraException as error:
+            parts = value.split(",") if sweep else [value]
+            form = f"{key}={','.join(map(quoted, parts))}".replace("'", "'\\''")
+            raise MedqaError(
+                f"Hydra cannot parse {override}. Quote it like this: '{form}'"
+            ) from error
+
+
+def spell_out_model(overrides: Sequence[str], options: Callable[[str], list[str]]) -> list[str]:
+    """Write `model=ORG/NAME` and `model=./folder` as `model=hf model.id=...`.
+
+    `options` lists a config group, because a YAML file of that name comes first.
+    """
+    spelt = []
+    for override in overrides:
+        if override.startswith("model="):
+            parsed = OverridesParser.create().parse_override(override)
+            if not parsed.is_sweep_override() and _is_address(str(parsed.value()), options):
+                if any(other.lstrip("+").startswith("model.id=") for other in overrides):
+                    raise MedqaError(f"{override} and model.id both name the model. Keep one.")
+                spelt += ["model=hf", override.replace("model=", "model.id=", 1)]
+                continue
+        spelt.append(override)
+    return spelt
+
+
+def _is_address(name: str, options: Callable[[str], list[str]]) -> bool:
+    if name.startswith((".", "/", "~")):
+        return True
+    if name in shipped("model") or not ("/" in name or Path(name).is_dir()):
+        return False
+    group, _, option = f"model/{name}".rpartition("/")
+    return option.removesuffix(".yaml") not in options(group)

@@ -1,0 +1,149 @@
+"""A cell's settings: plain dataclasses, which also serve as the config's typed schema."""
+
+import pkgutil
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from medqa_exp import reference
+
+HUGGING_FACE = "medqa_exp.models.hf.backend.HuggingFace"
+_NO_KEY = {"omegaconf_ignore": True}
+
+
+@dataclass
+class Columns:
+    """Field names, for a file whose layout is not recognised."""
+
+    question: str | None = None
+    options: Any = None  # one field that holds them all, or a list with a field for each
+    answer: str | None = None
+    answer_text: str | None = None
+    subject: str | None = None
+
+
+@dataclass
+class DatasetSettings:
+    name: str = "files"
+    test_file: str | None = None
+    train_file: str | None = None
+    aliases: Any = None  # a name or a list of names
+    columns: Columns = field(default_factory=Columns)
+    answer_base: int | None = None
+    encoding: str | None = None
+    id: str | None = None
+    revision: str | None = None
+    config: str | None = None
+    splits: dict[str, str] = field(default_factory=lambda: {"test": "test", "train": "train"})
+    files: dict[str, str] = field(default_factory=dict)
+    folder: str | None = None
+
+
+@dataclass
+class SubsetSettings:
+    seed: int = reference.SEED
+    n_test: int | None = reference.N_TEST
+    n_train: int | None = reference.N_TRAIN
+    train_seed: int | None = None
+
+    @property
+    def seed_for_train(self) -> int:
+        return self.seed if self.train_seed is None else self.train_seed
+
+
+@dataclass
+class OpenGroup:
+    """A group whose further keys are the fields of the dataclass that `_target_` names."""
+
+    _target_: str = "???"
+    used: dict[str, Any] = field(default_factory=dict, metadata=_NO_KEY)  # every field's value
+    unused: dict[str, Any] = field(default_factory=dict, metadata=_NO_KEY)  # for other cells
+
+    @property
+    def kind(self) -> Any:
+        """The class."""
+        return pkgutil.resolve_name(self._target_)
+
+    def build(self) -> Any:
+        return self.kind(**self.used)
+
+
+@dataclass
+class ModelSettings(OpenGroup):
+    _target_: str = HUGGING_FACE
+    id: str = "???"
+    label: str | None = None
+    trained_on: Any = None  # a name or a list of names
+    preset: str | None = None  # by default, the name of its YAML file
+
+    @property
+    def name(self) -> str:
+        """What tables call the model."""
+        return self.label or self.id
+
+
+@dataclass
+class ProtocolSettings(OpenGroup):
+    name: str = "???"
+
+
+@dataclass
+class PromptSettings:
+    """A prompt format. The defaults are the reference one."""
+
+    name: str | None = None  # by default, the name of its YAML file
+    letters: str = "Question: {question}\n{options}\nAnswer:"
+    option: str = "{mark}. {option}"
+    marks: str = "letters"
+    continuation: str = " {mark}"
+    cloze: str = "Question: {question}\nAnswer:"
+    cloze_prior: str = "Answer:"
+    pair: str = "{question}\nAnswer: {option}"
+    chat: bool = False
+    system: str | None = None
+    control: bool = False
+
+
+@dataclass
+class MetricSettings:
+    resamples: int = reference.RESAMPLES
+    confidence: float = reference.CONFIDENCE
+    seed: int = reference.SEED
+    functions: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class TrackingSettings:
+    experiment: str = "medqa"
+
+
+@dataclass
+class CacheSettings:
+    enabled: bool = True
+    dir: str | None = None
+
+
+@dataclass
+class Settings:
+    dataset: DatasetSettings = field(default_factory=DatasetSettings)
+    subset: SubsetSettings = field(default_factory=SubsetSettings)
+    model: ModelSettings = field(default_factory=ModelSettings)
+    protocol: ProtocolSettings = field(default_factory=ProtocolSettings)
+    prompt: PromptSettings = field(default_factory=PromptSettings)
+    metric: MetricSettings = field(default_factory=MetricSettings)
+    tracking: TrackingSettings = field(default_factory=TrackingSettings)
+    cache: CacheSettings = field(default_factory=CacheSettings)
+    resume: bool = False
+
+    def as_config(self) -> dict[str, Any]:
+        """In the shape of the YAML files, with every default filled in."""
+        config = asdict(self)
+        for group in (config["model"], config["protocol"]):
+            group |= group.pop("used") | group.pop("unused")
+        return config
+
+
+def as_list(value: Any) -> list[Any]:
+    """A setting that takes one value or several, as a list."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]

@@ -1,0 +1,64 @@
+"""From the config that Hydra composed to one cell's `Settings`."""
+
+from collections.abc import Collection
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from medqa_exp.config.checks import check
+from medqa_exp.config.messages import config_errors
+from medqa_exp.config.open_keys import open_group
+from medqa_exp.config.schema import HUGGING_FACE, OpenGroup, Settings
+from medqa_exp.config.shipped import shipped
+from medqa_exp.errors import MedqaError
+
+
+def to_settings(config: DictConfig, hydra: Any, set_later: Collection[str] = ()) -> Settings:
+    """`hydra` is Hydra's own node. `set_later` names the keys that were set after composing."""
+    chosen = hydra.runtime.choices
+    typed = {override.lstrip("+").partition("=")[0] for override in hydra.overrides.task}
+    config = without_hydra(config)
+    with config_errors():
+        if OmegaConf.is_missing(config.model, "id") and config.model._target_ != HUGGING_FACE:
+            config.model.id = chosen["model"]
+        values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    _apply_preset(values["model"], chosen["model"], "model.revision" in {*typed, *set_later})
+    settings = _filled(Settings(), values, "")
+    if (name := settings.prompt.name) in shipped("prompt") and name != chosen["prompt"]:
+        raise MedqaError(
+            f"prompt.name={name} would only relabel {chosen['prompt']}. To use that format, write "
+            f"prompt={name}; otherwise choose a name of your own."
+        )
+    settings.prompt.name = name or chosen["prompt"]
+    check(settings)
+    return settings
+
+
+def without_hydra(config: DictConfig) -> DictConfig:
+    return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+
+
+def _apply_preset(model: dict[str, Any], option: str, revision_typed: bool) -> None:
+    """A shipped preset's name and its pinned commit belong to its own id."""
+    preset = shipped("model").get(option)
+    if preset is None or preset["id"] == model.get("id"):
+        model["preset"] = model.get("preset") or option
+    elif model.get("revision") == preset.get("revision") and not revision_typed:
+        model.pop("revision", None)
+
+
+def _filled(node: Any, values: Any, path: str) -> Any:
+    """Fill a dataclass. Hydra has checked the types, but lets `+key=value` add any key."""
+    known = [one.name for one in fields(node)]
+    if not isinstance(values, dict):
+        raise MedqaError(f"{path[:-1]} must be a group of keys: {', '.join(known)}.")
+    if isinstance(node, OpenGroup):
+        return open_group(type(node), path[:-1], values)
+    for key, value in values.items():
+        if key not in known:
+            raise MedqaError(f"{path}{key} is not a setting. Known keys: {', '.join(known)}.")
+        default = getattr(node, key)
+        is_group = is_dataclass(default)
+        setattr(node, key, _filled(default, value, f"{path}{key}.") if is_group else value)
+    return node

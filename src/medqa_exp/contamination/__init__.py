@@ -1,0 +1,1 @@
+"""Whether a model may have seen the questions in training."""

@@ -1,0 +1,123 @@
+"""What a model's card declares about training on the dataset under test."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from medqa_exp import hub
+from medqa_exp.config.schema import as_list
+from medqa_exp.contamination.card_text import training_sentence
+from medqa_exp.process import silenced
+
+_NOT_PROSE = re.compile(r"```.*?```|<!--.*?-->", re.DOTALL)
+_UNFILLED = re.compile(
+    r"on (?:an unknown|the None) dataset|#+ Training Data\s+\[More Information Needed\]",
+    re.IGNORECASE,
+)
+_MOST_CARDS = 20
+
+
+@dataclass(frozen=True)
+class Overlap:
+    flag: str  # "declared", "not_declared" or "unknown"
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Card:
+    """A model card's front matter, and its prose."""
+
+    metadata: dict[str, Any]
+    text: str
+
+    def names(self, key: str) -> list[str]:
+        """What the front matter lists under a key."""
+        return [name for name in as_list(self.metadata.get(key)) if isinstance(name, str)]
+
+
+def training_overlap(
+    model_id: str,
+    where: Sequence[tuple[str, str | None]],
+    names: Sequence[str],
+    trained_on: Any,
+    root: Path,
+) -> Overlap:
+    """`where` lists the cards to start from, as `ModelInfo.cards`; `names` are the dataset's."""
+    if not names:
+        return Overlap("unknown", "the dataset has no name to look for; set dataset.aliases")
+    pattern = _name_pattern(names)
+    for name in as_list(trained_on):
+        if pattern.search(name.rpartition("/")[2]):
+            return Overlap("declared", f"the user's model.trained_on lists {name}")
+
+    top, revision = where[0] if where else (model_id, None)
+    cards: dict[str, Card | None] = {}
+    waiting = [model for model, _ in where]
+    while waiting and len(cards) < _MOST_CARDS:
+        if (model := waiting.pop(0)) in cards:  # base models can form a cycle
+            continue
+        cards[model] = card = _read_card(model, revision if model == top else None, root)
+        if card is None:
+            continue
+        if line := _declaration(card, pattern):
+            whose = model if model == top else f"base model {model}"
+            return Overlap("declared", f"card of {whose}: {line[:500]}")
+        waiting += card.names("base_model")
+
+    own = cards.get(top)
+    if trained_on is not None:
+        finding = f"the user's model.trained_on does not list {names[0]}, nor does any card"
+    elif own is None:
+        return Overlap("unknown", f"no card could be read for {top}")
+    elif not own.text.strip() and not own.names("datasets"):
+        return Overlap("unknown", f"the card of {top} is empty")
+    elif _UNFILLED.search(own.text) and not own.names("datasets"):
+        return Overlap("unknown", f"the card of {top} is an unfilled template")
+    else:
+        read = ", ".join(model for model, card in cards.items() if card)
+        finding = f"{names[0]} is not named as training data in the card of {read}"
+    if unread := [model for model, card in cards.items() if card is None and model != top]:
+        finding += f"; no card could be read for base model {', '.join(unread)}"
+    return Overlap("not_declared", finding)
+
+
+def _name_pattern(names: Sequence[str]) -> re.Pattern[str]:
+    """Whole names only: PubMedQA, c-MedQA and MedQuAD are not MedQA."""
+    words = (re.findall(r"[^\W_]+", name.rpartition("/")[2]) or [name] for name in names)
+    either = "|".join("[-_ ]?".join(map(re.escape, name)) for name in words)
+    before = r"(?<![a-z0-9])(?<!pub[-_ ])(?<!web[-_])(?<!\bc[-_])"
+    return re.compile(rf"{before}(?:{either})(?![a-z])", re.IGNORECASE)
+
+
+def _read_card(model: str, revision: str | None, root: Path) -> Card | None:
+    folder = hub.local_folder(model, root)
+    path = folder / "README.md" if folder else _downloaded(model, revision, hub.period())
+    if path is None or not path.is_file():
+        return None
+    from huggingface_hub import ModelCard
+
+    try:
+        with silenced("huggingface_hub"):
+            text = path.read_text("utf-8-sig", errors="replace")
+            card = ModelCard(text, ignore_metadata_errors=True)
+    except Exception:  # front matter that cannot be read may well list the dataset
+        return None
+    return Card(vars(card.data), _NOT_PROSE.sub("", card.text))
+
+
+@lru_cache(maxsize=256)
+def _downloaded(model: str, revision: str | None, _period: int) -> Path | None:
+    try:
+        return hub.download(model, "README.md", revision)
+    except hub.HubError:
+        return hub.cached_file(model, "README.md", revision)
+
+
+def _declaration(card: Card, pattern: re.Pattern[str]) -> str | None:
+    for name in card.names("datasets"):
+        if pattern.search(name.rpartition("/")[2]):
+            return f"datasets: {name}"
+    return training_sentence(card.text, pattern)

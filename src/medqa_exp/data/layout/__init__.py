@@ -1,0 +1,1 @@
+"""From rows to questions: which field is which, and what the answer key says."""

@@ -1,0 +1,181 @@
+"""Reading the answer key, without ever guessing."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from medqa_exp.data.layout.fields import Record
+from medqa_exp.data.questions import LETTERS
+from medqa_exp.data.readers.rows import BadField, Number, as_text, is_blank
+from medqa_exp.errors import MedqaError
+
+_POSITION = re.compile(r"\s*[(\[]?(?:([A-Za-z])|(0|-?[1-9]\d{0,2})(?:\.0+)?)[)\]]?[.:]?\s*")
+_MARKED_TEXT = re.compile(r"\s*\(?([A-Za-z])[.):]\s+(.+)", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A record whose options have been read."""
+
+    record: Record
+    options: tuple[str, ...]
+    first_number: int | None  # where the options carry numbers of their own
+
+
+class AnswerKey:
+    """How a file gives its answers. The whole file decides that, so one odd row cannot."""
+
+    def __init__(
+        self, source: str, fields: dict[str, str], rows: Sequence[Row], base: int | None
+    ) -> None:
+        filled = {
+            name: promise
+            for name, promise in fields.items()
+            if any(_value(row, name) is not None for row in rows)
+        }
+        self.kinds: dict[str, str] = {}
+        for name, promise in (filled or fields).items():
+            # Beside a field of positions, a field such as `answer` is only ever text.
+            beside_letters = "letter" in self.kinds.values()
+            if promise == "text" or (promise == "either" and beside_letters):
+                self.kinds[name] = "text"
+            else:
+                self.kinds[name] = _kind(name, promise, rows, base, alone=len(filled) == 1)
+        self.base = base if base is not None else self._settle_base(source, rows)
+
+    def __str__(self) -> str:
+        number = "number" if self.base is None else f"number from {self.base}"
+        words = {"letter": "letter", "number": number, "text": "text", "mixed": "position or text"}
+        return "answer: " + ", ".join(f"{name} ({words[x]})" for name, x in self.kinds.items())
+
+    def read(self, row: Row) -> int:
+        """The position on which all the answer fields agree."""
+        readings = {
+            name: self._readings(name, row, self.base)
+            for name in self.kinds
+            if _value(row, name) is not None
+        }
+        if not readings:
+            raise BadField(next(iter(self.kinds)), "has no answer, as in a hidden test split")
+        first, *others = readings
+        agreed = set.intersection(*readings.values())
+        if not agreed:
+            said = " and ".join(_letters(places) for places in readings.values())
+            raise BadField(
+                first, f"disagrees with {', '.join(map(repr, others))}: they give {said}"
+            )
+        if len(agreed) > 1:
+            raise BadField(first, f"is the text of options {_letters(agreed)}; add a letter field")
+        return agreed.pop()
+
+    def _readings(self, name: str, row: Row, base: int | None) -> set[int]:
+        text, kind = as_text(name, _value(row, name)), self.kinds[name]
+        shown = repr(text) if len(text) < 20 else "a text"  # question text stays out of logs
+        by_text = _matching(text, row.options) if kind in ("text", "mixed") else set()
+        position = None if kind == "text" else _position(text)
+        if position is None:
+            if not by_text:
+                raise BadField(name, f"holds {shown}, which is none of the options")
+            return by_text
+        if isinstance(position, str):
+            places = {LETTERS.index(position)}
+        else:
+            base = row.first_number if row.first_number is not None else base
+            places = {position - start for start in ([0, 1] if base is None else [base])}
+        places &= set(range(len(row.options)))
+        if by_text and places and by_text != places:
+            raise BadField(
+                name,
+                f"holds {shown}, which could be a position or an option's text; say which with "
+                f"dataset.answer_base (for numbers) or dataset.columns.answer_text={name}",
+            )
+        if not by_text and not places:
+            hidden = ", as in a hidden test split" if position == -1 else ""
+            counted = (
+                f", counted from {base}" if isinstance(position, int) and base is not None else ""
+            )
+            problem = f"which is none of the {len(row.options)} options{counted}{hidden}"
+            raise BadField(name, f"holds {shown}, {problem}")
+        return by_text or places
+
+    def _settle_base(self, source: str, rows: Sequence[Row]) -> int | None:
+        """Whether numbers count from 0 or 1: the one under which more rows make sense."""
+        numbered = [
+            (name, row)
+            for row in rows
+            for name, kind in self.kinds.items()
+            if kind in ("number", "mixed") and row.first_number is None
+            if isinstance(position := _position(_value(row, name)), int)
+            if 0 <= position <= len(row.options)
+            if kind == "number" or not _matching(str(_value(row, name)), row.options)
+        ]
+        if not numbered:
+            return None
+        misfits = [sum(not self._fits(row, base) for _, row in numbered) for base in (0, 1)]
+        if misfits[0] == misfits[1] == 0:
+            raise MedqaError(
+                f"{source}: field {numbered[0][0]!r} could count the options from 0 or from 1, and "
+                "no row settles it. Set dataset.answer_base=0 or dataset.answer_base=1."
+            )
+        return misfits.index(min(misfits))  # if neither fits every row, those rows are reported
+
+    def _fits(self, row: Row, base: int) -> bool:
+        try:
+            given = [name for name in self.kinds if _value(row, name) is not None]
+            return bool(set.intersection(*(self._readings(name, row, base) for name in given)))
+        except BadField:
+            return False
+
+
+def _kind(name: str, promise: str, rows: Sequence[Row], base: int | None, *, alone: bool) -> str:
+    values = [(value, row) for row in rows if (value := _value(row, name)) is not None]
+    positions = [_position(value) for value, _ in values]
+    is_text = [bool(_matching(str(value), row.options)) for value, row in values]
+    could_be_text = all(is_text) and promise != "position"
+    # A value that is neither a position nor an option is a bad row, and decides nothing.
+    types = {type(x) for x, text in zip(positions, is_text, strict=True) if x is not None or text}
+    if types == {str} and not could_be_text:
+        return "letter"
+    typed = all(isinstance(value, Number | int | float) for value, _ in values)
+    declared = promise == "position" or (alone and base is not None)
+    if types == {int} and (declared or (typed and not could_be_text)):
+        return "number"
+    return "mixed" if alone and any(x is not None for x in positions) else "text"
+
+
+def _value(row: Row, name: str) -> Any:
+    value = row.record.get(name)
+    if isinstance(value, list) and len(value) <= 1:  # MedXpertQA keeps its label in a list
+        value = value[0] if value else None
+    return None if is_blank(value) else value
+
+
+def _position(value: Any) -> str | int | None:
+    """A letter in upper case, a number, or None."""
+    text = unicodedata.normalize("NFKC", str(value))  # Chinese files use full-width letters
+    if found := _POSITION.fullmatch(text[2:-2] if text[:2] in ("['", '["') else text):
+        return found[1].upper() if found[1] else int(found[2])
+    return None
+
+
+def _matching(text: str, options: tuple[str, ...]) -> set[int]:
+    """The options that have this text: exactly, or else apart from spacing, or else from case."""
+    for form in (str, _spaced, lambda words: _spaced(words).casefold()):
+        wanted = form(text)
+        if places := {place for place, option in enumerate(options) if form(option) == wanted}:
+            return places
+    if marked := _MARKED_TEXT.fullmatch(text):  # "B. Aspirin"
+        place = LETTERS.index(marked[1].upper())
+        if place < len(options) and _spaced(options[place]) == _spaced(marked[2]):
+            return {place}
+    return set()
+
+
+def _spaced(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _letters(places: set[int]) -> str:
+    return "/".join(LETTERS[place] for place in sorted(places))

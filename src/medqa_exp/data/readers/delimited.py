@@ -1,0 +1,49 @@
+"""CSV and its kin, whatever the delimiter."""
+
+import csv
+import io
+import re
+from collections import Counter
+from itertools import islice
+
+from medqa_exp.data.readers import rows as limits
+from medqa_exp.data.readers.rows import FileRows, over_limit
+
+_DELIMITERS = {",": "CSV", "\t": "TSV", ";": "CSV with semicolons", "|": "CSV with bars"}
+
+
+def read_delimited(text: str, source: str) -> FileRows:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_FIELD_CHARS))
+    hint = re.match(r"sep=([,;|\t])\n", text)  # Excel's way to name the delimiter
+    delimiter = hint[1] if hint else max(_DELIMITERS, key=lambda x: _regularity(text[:200_000], x))
+    table = FileRows(source, _DELIMITERS[delimiter], "row", [], is_grid=True)
+    if text.count(delimiter) > limits.MAX_CELLS:
+        raise over_limit(source, "the number of cells", f"{limits.MAX_CELLS:,}")
+    # After ", " throughout, a quoted cell opens behind the space.
+    first = text[:1000].partition("\n")[0]
+    gaps = first.count(delimiter)
+    spaced = delimiter != "\t" and gaps > 1 and len(re.findall(rf"\S[{delimiter}] ", first)) == gaps
+    number = 0
+    try:
+        rows = csv.reader(
+            io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=spaced
+        )
+        for number, cells in enumerate(rows, 1):
+            if any(cells) and not (hint and number == 1):
+                table.rows.append((number, cells))
+    except csv.Error as error:
+        problem = f"a quoted cell is not closed properly ({error}); write a quote in a cell twice"
+        if "field larger" in str(error):
+            problem = f"a field is longer than the limit of {limits.MAX_FIELD_CHARS:,} characters"
+        raise table.refuse([(number + 1, problem)]) from error
+    return table
+
+
+def _regularity(sample: str, delimiter: str) -> tuple[int, int]:
+    """How many rows agree on a width, and that width. Commas in prose give ragged rows."""
+    try:
+        rows = csv.reader(io.StringIO(sample), delimiter=delimiter, skipinitialspace=True)
+        widths = Counter(len(row) for row in islice(rows, 100) if len(row) > 2)
+    except csv.Error:
+        return 0, 0
+    return max(((count, width) for width, count in widths.items()), default=(0, 0))

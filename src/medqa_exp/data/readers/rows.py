@@ -1,0 +1,99 @@
+"""What a file holds before its layout is known, and the limits that every format obeys."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from medqa_exp.errors import MedqaError
+
+MAX_FILE_BYTES = 512 * 2**20
+MAX_UNPACKED_BYTES = 2**30
+MAX_CELLS = 50_000_000
+MAX_FIELD_CHARS = 1_000_000
+MAX_DEPTH = 32
+ERRORS_SHOWN = 8
+
+
+@dataclass
+class FileRows:
+    """Numbered rows: records (dicts), or a grid (lists) that may have a header."""
+
+    source: str
+    format: str
+    unit: str  # what a row's number counts: "line", "row" or "record"
+    rows: list[tuple[int, Any]]
+    is_grid: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of_records(cls, source: str, format: str, records: Iterable[Any]) -> "FileRows":
+        return cls(source, format, "record", list(enumerate(records, 1)))
+
+    def refuse(self, problems: list[tuple[int, str]]) -> MedqaError:
+        """One error that lists the first several bad rows."""
+        lines = [f"  {self.unit} {number}: {text}" for number, text in problems[:ERRORS_SHOWN]]
+        if len(problems) > ERRORS_SHOWN:
+            lines.append(f"  and {len(problems) - ERRORS_SHOWN} more")
+        return MedqaError("\n".join([f"{self.source} cannot be used:", *lines]))
+
+
+@dataclass(frozen=True)
+class RowSource:
+    """Rows that are at hand, and not parsed yet."""
+
+    name: str
+    sha256: str | None  # of the file, if it is one
+    read: Callable[[], FileRows]
+
+
+class BadField(ValueError):
+    """What is wrong with one field of one row."""
+
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(f"field {name!r} {problem}")
+
+
+def over_limit(source: str, what: str, limit: str) -> MedqaError:
+    return MedqaError(f"{source}: {what} is over the limit of {limit}. Split or trim the file.")
+
+
+def check_size(name: str, value: Any, depth: int = 0) -> None:
+    """Refuse a field that is too long or nested too deep."""
+    if isinstance(value, str):
+        if len(value) > MAX_FIELD_CHARS:
+            raise BadField(name, f"is longer than the limit of {MAX_FIELD_CHARS:,} characters")
+    elif isinstance(value, dict | list | tuple):
+        if depth >= MAX_DEPTH:
+            raise BadField(name, f"is nested deeper than the limit of {MAX_DEPTH} levels")
+        for inner in value.values() if isinstance(value, dict) else value:
+            check_size(name, inner, depth + 1)
+
+
+class Number(str):
+    """A value that the file types as a number, kept as written: 1.50 must not become 1.5."""
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A cell whose text cannot be known. It is an error only in a column that is used."""
+
+    why: str
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip()) or value != value
+
+
+def as_text(name: str, value: Any) -> str:
+    """A field's value as text, or the reason why it is none."""
+    if isinstance(value, Unreadable):
+        raise BadField(name, value.why)
+    if isinstance(value, dict | list | tuple | bytes):
+        raise BadField(name, f"should be text, but holds a {type(value).__name__}")
+    text = str(value)
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise BadField(name, "holds half of a character (a lone surrogate)") from None
+    return text

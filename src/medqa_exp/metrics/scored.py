@@ -1,0 +1,16 @@
+"""What a protocol returns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Each list has an entry per test question."""
+
+    scores: list[list[float]]  # a finite value for each option; the highest is the prediction
+    truncated: list[bool]
+    are_log_probs: bool = False
+    details: dict[str, list[Any]] = field(default_factory=dict)  # more keys for predictions.jsonl
+    metrics: dict[str, float] = field(default_factory=dict)
+    answered: list[bool] | None = None  # False: no answer, whatever the scores. None: always one

@@ -1,0 +1,177 @@
+"""A model as protocols see it: the cache in front of a back end."""
+
+import json
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from medqa_exp.digest import digest
+from medqa_exp.errors import MedqaError, Unsupported
+from medqa_exp.models.cache import Cache
+from medqa_exp.models.capabilities import CAPABILITIES, Likelihoods, ModelInfo
+from medqa_exp.progress import progress
+from medqa_exp.prompts import Request
+
+log = logging.getLogger(__name__)
+
+Entry = tuple[dict[str, Any], np.ndarray]  # what the cache holds for an input: facts and numbers
+Compute = Callable[[list[Any]], Iterable[Mapping[int, Entry]]]
+_SPOT_CHECKS = 8
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    vectors: np.ndarray  # a row for each text
+    truncated: list[bool]
+
+
+class CachedModel:
+    """Asks its back end only for what the cache lacks. `key` is all that decides an answer."""
+
+    def __init__(self, name: str, backend: Any, info: ModelInfo, cache: Cache, key: Any) -> None:
+        self.name, self.backend, self.info = name, backend, info
+        self._cache, self._key = cache, key
+        self._devices: set[str] = set()
+        self._counts: dict[str, float] = {"n_cached": 0, "n_computed": 0, "seconds_model": 0}
+
+    def require(self, capability: str, *, chat: bool) -> None:
+        """Raise `Unsupported` unless the model can do this."""
+        if capability not in CAPABILITIES or not isinstance(self.backend, CAPABILITIES[capability]):
+            raise Unsupported(f"{self.name} lacks {capability}: its back end has no such method.")
+        if why := self.info.lacks.get(capability):
+            raise Unsupported(f"{self.name} lacks {capability}: {why}")
+        if chat and not self.info.has_chat_template:
+            raise Unsupported(f"{self.name} has no chat template. Use another prompt.")
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The work that was done, and the work that was spared."""
+        return getattr(self.backend, "metrics", {}) | self._counts
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """Where and how the numbers were computed."""
+        how = (
+            getattr(self.backend, "tags", {}) if self._counts["n_computed"] else {"engine": "cache"}
+        )
+        return how | {"device": ", ".join(sorted(self._devices - {""}))}
+
+    def score(self, requests: Sequence[Request]) -> list[Likelihoods]:
+        return [
+            Likelihoods(
+                x.tolist(), f["n_tokens"], f["truncated"], f["dropped"], f.get("nested", ())
+            )
+            for f, x in self._through_cache("Scoring", requests, self._score)
+        ]
+
+    def embed(self, texts: Sequence[str]) -> Embeddings:
+        entries = self._through_cache("Embedding", texts, self._embed)
+        vectors = np.stack([vector for _, vector in entries])
+        return Embeddings(vectors, [facts["truncated"] for facts, _ in entries])
+
+    def _score(self, requests: list[Request]) -> Iterator[dict[int, Entry]]:
+        def entry(one: Likelihoods) -> Entry:
+            facts = {"n_tokens": list(map(int, one.n_tokens)), "truncated": bool(one.truncated)}
+            facts |= {"dropped": one.examples_dropped, "nested": one.nested}
+            return facts, np.array(one.log_probs, float)
+
+        for batch in self.backend.score(requests):
+            if any(len(x.log_probs) != len(requests[i].continuations) for i, x in batch.items()):
+                raise MedqaError(f"{self.name} did not give one score for each continuation.")
+            yield {index: entry(one) for index, one in batch.items()}
+
+    def _embed(self, texts: list[str]) -> Iterator[dict[int, Entry]]:
+        for batch in self.backend.embed(texts):
+            yield {i: ({"truncated": x.truncated}, np.asarray(x.vector)) for i, x in batch.items()}
+
+    def _through_cache(self, task: str, inputs: Sequence[Any], compute: Compute) -> list[Entry]:
+        prefix = digest(task, *self._key)
+        keys = [digest(prefix, vars(x) if isinstance(x, Request) else x) for x in inputs]
+        wanted = dict(zip(keys, inputs, strict=True))
+        found = {key: _unpack(value) for key, value in self._cache.get(wanted).items()}
+        found = self._vetted(found, wanted, compute)
+        missing = {key: x for key, x in wanted.items() if key not in found}
+        self._counts["n_cached"] += len(found)
+        self._counts["n_computed"] += len(missing)
+        if missing:
+            began = time.perf_counter() - self.metrics.get("seconds_load", 0)
+            with progress(f"{task} with {self.name}", len(missing)) as advance:
+                for entries in self._computed(missing, compute):
+                    self._store(entries)
+                    found |= entries
+                    advance(len(entries))
+            ended = time.perf_counter() - self.metrics.get("seconds_load", 0)
+            self._counts["seconds_model"] += ended - began
+        self._devices |= {facts["device"] for facts, _ in found.values()}
+        return [found[key] for key in keys]
+
+    def _vetted(
+        self, found: dict[str, Entry], wanted: Mapping[str, Any], compute: Compute
+    ) -> dict[str, Entry]:
+        """Entries with another mark stay, under this one, only if a sample of them is right.
+
+        The first release could store wrong numbers under a right key: from weights that were
+        replaced while it ran, say. Its entries also lack `nested`.
+        """
+        doubtful = [key for key, (facts, _) in found.items() if facts.get("mark") != self.info.mark]
+        if not doubtful:
+            return found
+        sample = doubtful[:: math.ceil(len(doubtful) / _SPOT_CHECKS)]
+        sample += [key for key in doubtful if getattr(wanted[key], "has_prefix", False)]
+        batches = self._computed({key: wanted[key] for key in sample}, compute)
+        fresh = {key: entry for batch in batches for key, entry in batch.items()}
+        self._counts["n_rechecked"] = self._counts.get("n_rechecked", 0) + len(fresh)
+        if not all(_agree(values, found[key][1]) for key, (_, values) in fresh.items()):
+            log.warning(
+                "Cached values of %s differ from a fresh computation, so %d were computed again. "
+                "Earlier runs that used them should be repeated.",
+                *(self.name, len(doubtful)),
+            )
+            self._cache.discard(doubtful)
+            return {key: x for key, x in found.items() if x[0].get("mark") == self.info.mark}
+        for key in doubtful:
+            facts = fresh.get(key, found[key])[0] | found[key][0]
+            found[key] = facts | {"mark": self.info.mark}, found[key][1]
+        self._store({key: found[key] for key in doubtful})
+        return found
+
+    def _computed(self, inputs: Mapping[str, Any], compute: Compute) -> Iterator[dict[str, Entry]]:
+        keys, unanswered = list(inputs), set(inputs)
+        for batch in compute(list(inputs.values())):
+            for facts, values in batch.values():
+                self._check_finite(values)
+                facts["device"] = getattr(self.backend, "tags", {}).get("device", "")
+                facts["mark"] = self.info.mark
+            unanswered -= {keys[index] for index in batch}
+            yield {keys[index]: entry for index, entry in batch.items()}
+        if unanswered:
+            raise MedqaError(f"{self.name} left {len(unanswered)} of {len(keys)} inputs out.")
+
+    def _store(self, entries: Mapping[str, Entry]) -> None:
+        self._cache.put({key: _pack(entry) for key, entry in entries.items()})
+
+    def _check_finite(self, values: np.ndarray) -> None:
+        if not np.isfinite(values).all():
+            dtype = self.info.dtype or values.dtype.name
+            fix = "Use model.dtype=float32." if "16" in dtype else "Its weights may be damaged."
+            raise MedqaError(f"{self.name} gave a value that is not finite in {dtype}. {fix}")
+
+
+def _agree(fresh: np.ndarray, stored: np.ndarray) -> bool:
+    return fresh.shape == stored.shape and np.allclose(fresh, stored, rtol=1e-5, atol=1e-3)
+
+
+def _pack(entry: Entry) -> bytes:
+    facts, values = entry
+    return json.dumps([facts, values.dtype.str]).encode() + b"\n" + values.tobytes()
+
+
+def _unpack(packed: bytes) -> Entry:
+    header, _, values = packed.partition(b"\n")
+    facts, dtype = json.loads(header)
+    return facts, np.frombuffer(values, dtype)

@@ -1,0 +1,95 @@
+"""A request in a model's own chat template, which is tried with markers before it is trusted."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from medqa_exp.errors import MedqaError, explain
+from medqa_exp.prompts import Request
+
+Turns = list[tuple[str, str]]  # role and content
+
+# For templates that print the date. It is the one that Llama 3.1's has built in.
+_TODAY = datetime(2024, 7, 26)
+_TAG = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]|◁[^▷\s]+▷")
+_OPENS_THINKING = re.compile(r"(?!.*(/|end|stop|no))(?=.*(think|thought|reason))", re.IGNORECASE)
+_SETTING = {
+    "system": "prompt.system",
+    "user": "prompt=chat",
+    "assistant": "prompt=chat with examples (protocol.shots)",
+}
+
+
+def as_chat(
+    tokenizer: Any, request: Request, examples: Sequence[tuple[str, str]]
+) -> tuple[str, tuple[str, ...]]:
+    """The context and the continuations, which stand where and as the template writes a reply."""
+    turns = [("system", request.system)] if request.system is not None else []
+    for shown, reply in examples:
+        turns += [("user", shown), ("assistant", reply)]
+    turns.append(("user", request.context))
+    _refuse_lost_turns(tokenizer, [role for role, _ in turns])
+
+    spaces = " " * min(len(x) - len(x.lstrip(" ")) for x in request.continuations)
+    if spaces and not examples:  # the user's own spacing, with no example to contradict it
+        opening = _reply_opening(tokenizer, "").rstrip(" ") + spaces
+    else:
+        opening = _reply_opening(tokenizer, spaces)
+    text = _render(tokenizer, turns) + opening
+    context = text.rstrip(" ")  # most tokenizers join a space to the word after it
+    return context, tuple(text[len(context) :] + x[len(spaces) :] for x in request.continuations)
+
+
+def _reply_opening(tokenizer: Any, spaces: str) -> str:
+    """What comes between the generation prompt and a reply that begins with these spaces."""
+    question, reply = ("user", _marker(0)), ("assistant", spaces + _marker(1))
+    asked = _render(tokenizer, [question])
+    tag = ["", *_TAG.findall(asked.rpartition(_marker(0))[2])][-1]
+    if _OPENS_THINKING.match(tag):
+        if not re.fullmatch(r"[\w:]+", tag[1:-1]):
+            raise MedqaError(
+                f"The chat template opens a thinking block with {tag}, and how it ends is not "
+                "known, so a letter would be scored inside it. Use another prompt."
+            )
+        closed = f"{tag[0]}/{tag[1:]}"
+        return (f"\n{closed}\n\n" if asked.endswith("\n") else closed) + spaces
+    with suppress(Exception):  # a template may refuse several turns
+        before, found, _ = _render(tokenizer, [question, reply, question]).partition(_marker(1))
+        if found and before.startswith(asked):
+            return before.removeprefix(asked)
+    return spaces
+
+
+def _refuse_lost_turns(tokenizer: Any, roles: list[str]) -> None:
+    try:
+        text = _render(tokenizer, [(role, _marker(n)) for n, role in enumerate(roles)])
+    except Exception as error:  # a template can raise anything
+        if "system" in roles:
+            _refuse_lost_turns(tokenizer, roles[1:])  # is that turn the cause?
+        role = next(x for x in ("system", "assistant", "user") if x in roles)
+        raise MedqaError(
+            f"{_SETTING[role]} cannot be used: the model's chat template refuses it "
+            f"({explain(error)}). Leave it out for this model."
+        ) from error
+    lost = {role for n, role in enumerate(roles) if _marker(n) not in text}
+    for role in (x for x in ("assistant", "user", "system") if x in lost):
+        raise MedqaError(
+            f"{_SETTING[role]} would have no effect: the model's chat template drops {role} turns. "
+            "Leave it out for this model."
+        )
+
+
+def _marker(number: int) -> str:
+    return f"Turn{number}Text"
+
+
+def _render(tokenizer: Any, turns: Turns) -> str:
+    return tokenizer.apply_chat_template(
+        [{"role": role, "content": content} for role, content in turns],
+        tokenize=False,
+        add_generation_prompt=True,
+        enable_thinking=False,
+        strftime_now=_TODAY.strftime,
+    )

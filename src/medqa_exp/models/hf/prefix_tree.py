@@ -1,0 +1,66 @@
+"""Token sequences laid out as numbered nodes, so that whatever they share is one node."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+
+class PrefixTree:
+    """Nodes in depth-first order. With `share`, common prefixes merge; without, only duplicates.
+
+    Node k lies on the path to node q exactly when k <= q < end[k].
+    """
+
+    def __init__(self, sequences: Sequence[np.ndarray], reads: Sequence[int], share: bool) -> None:
+        self.share = share
+        # Sorted, a sequence shares its longest prefix with its neighbour. Unshared sequences go
+        # longest first, so that a lack of memory shows at once.
+        order = sorted(
+            range(len(sequences)),
+            key=lambda i: (0 if share else -len(sequences[i]), sequences[i].tobytes()),
+        )
+        shared = [0] + [
+            _shared_length(sequences[a], sequences[b], share) for a, b in pairwise(order)
+        ]
+        self.size = sum(map(len, sequences)) - sum(shared)
+        self.tokens, self.depth, self.end = np.empty((3, self.size), np.int32)
+        # For each sequence, the nodes of its last `reads` positions.
+        self.tails: list[np.ndarray] = [np.empty(0, np.int32)] * len(sequences)
+        path, count = np.empty(0, np.int32), 0
+        for index, common in zip(order, shared, strict=True):
+            sequence = sequences[index]
+            new = np.arange(count, count + len(sequence) - common, dtype=np.int32)
+            self.tokens[new] = sequence[common:]
+            self.depth[new] = np.arange(common, len(sequence))
+            path, count = np.concatenate([path[:common], new]), count + len(new)
+            self.end[path] = count
+            self.tails[index] = path[-reads[index] :].copy()
+
+    def cut(self, start: int, budget: int) -> int:
+        """Where the batch that begins at node `start` ends."""
+        if self.share:
+            return min(start + budget, self.size)
+        # Whole sequences of one length: nothing is ever padded.
+        length, stop = self.length_at(start), int(self.end[start])
+        while (
+            stop < self.size and self.length_at(stop) == length and stop + length - start <= budget
+        ):
+            stop += length
+        return stop
+
+    def length_at(self, root: int) -> int:
+        """Without `share`: the length of the sequence that begins at this node."""
+        return int(self.end[root]) - root
+
+    def sees(self, queries: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """For each query node, which of the key nodes lie on its path."""
+        return (keys <= queries[:, None]) & (queries[:, None] < self.end[keys])
+
+
+def _shared_length(a: np.ndarray, b: np.ndarray, share: bool) -> int:
+    if not share:
+        return len(a) if np.array_equal(a, b) else 0
+    length = min(len(a), len(b))
+    differ = np.flatnonzero(a[:length] != b[:length])
+    return int(differ[0]) if len(differ) else length

@@ -1,0 +1,1 @@
+"""A report as terminal tables, HTML, Markdown, CSV and JSON."""

@@ -1,0 +1,73 @@
+"""The parent's side of a command: plan, open the store, launch, collect."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from medqa_exp.config.compose import new_command
+from medqa_exp.errors import MedqaError, explain
+from medqa_exp.sweep.job import Job
+from medqa_exp.sweep.launch import check_store_is_shared, launch, launcher_name
+from medqa_exp.sweep.plan import Planned, experiments, plan_one, plan_sweep, variants
+from medqa_exp.tracking.result import Result
+
+
+class Grid:
+    """One command's cells. `announce` gets a line as each cell of a sweep ends."""
+
+    def __init__(self, announce: Callable[[str], None]) -> None:
+        self.id = new_command()
+        self.folder = Path()
+        self.runs_page = ""
+        self.results: list[Result] = []
+        self._job = Job(Path.cwd(), self.id, announce)
+
+    def run_one(self, config: DictConfig) -> None:
+        hydra = HydraConfig.get()
+        if hydra.mode != RunMode.RUN:
+            raise MedqaError("A sweep needs the default hydra/sweeper, which gathers its results.")
+        if launcher_name(hydra) != "basic":
+            raise MedqaError("Hydra uses a launcher only in a sweep: add -m.")
+        self.folder, plan = Path(hydra.run.dir), plan_one(config)
+        self._open_store(plan, hydra)
+        from medqa_exp.sweep import collect  # not before: a mistake is to be answered at once
+
+        try:
+            self.results = [self._job(config)]
+        except KeyboardInterrupt:
+            self.results = list(collect.after_a_stop(self._job, plan))
+            raise
+
+    def run_sweep(self, context: Any, master: DictConfig, cells: Sequence[Sequence[str]]) -> None:
+        job, self.folder = self._job, Path(master.hydra.sweep.dir)
+        plan = plan_sweep(context.config_loader, master, cells, job.root / self.folder)
+        job.launcher, job.variants = launcher_name(master.hydra), variants(plan)
+        self._open_store(plan, master.hydra)
+        from medqa_exp.sweep import collect
+
+        self.folder.mkdir(parents=True, exist_ok=True)
+        OmegaConf.save(master, self.folder / "multirun.yaml")
+        try:
+            self.results = launch(job, plan, context, master)
+        except BaseException as error:
+            self.results = list(collect.after_a_stop(job, plan))
+            if isinstance(error, OSError | KeyboardInterrupt):
+                raise
+            raise MedqaError(f"The sweep stopped early: {explain(error)[:300]}") from error
+        finally:
+            if job.launcher == "ray":
+                collect.keep_copies(plan, self.results)
+
+    def _open_store(self, plan: Sequence[Planned], hydra: Any) -> None:
+        """A store that cannot take the results is reported before any compute."""
+        from medqa_exp.tracking.connection import runs_page, tracking_uri
+        from medqa_exp.tracking.store import Store
+
+        store = Store(tracking_uri(self._job.root), self._job.root)
+        check_store_is_shared(hydra, store.uri)
+        ids = [store.prepare(name) for name in experiments(plan)]
+        self.runs_page = runs_page(store.uri, ids[0])

@@ -1,0 +1,72 @@
+"""Composing and checking every cell of a grid before the first one runs."""
+
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from medqa_exp.config.open_keys import refuse_stray_keys
+from medqa_exp.config.overrides import spell_out_model
+from medqa_exp.config.schema import Settings
+from medqa_exp.config.settings import to_settings
+
+_SHOWN_ELSEWHERE = ("model", "model.id", "model.label", "prompt", "protocol")
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A cell that has been checked."""
+
+    settings: Settings
+    folder: Path
+    overrides: Sequence[str] = ()
+    config: bytes = b""  # as Hydra composed it; pickled, it takes far less memory
+
+
+def plan_one(config: DictConfig) -> list[Planned]:
+    hydra = HydraConfig.get()
+    settings = to_settings(config, hydra)
+    refuse_stray_keys([settings])
+    return [Planned(settings, Path(hydra.runtime.output_dir))]
+
+
+def plan_sweep(
+    loader: Any, master: DictConfig, cells: Sequence[Sequence[str]], folder: Path
+) -> list[Planned]:
+    """`loader` is Hydra's, and `cells` has each cell's overrides."""
+
+    def options(group: str) -> list[str]:
+        return loader.get_group_options(group, overrides=list(master.hydra.overrides.hydra))
+
+    plan = []
+    for number, cell in enumerate(cells):
+        overrides = spell_out_model(cell, options)
+        config = loader.load_sweep_config(master, overrides)
+        config.hydra.job.id, config.hydra.job.num = number, number
+        HydraConfig.instance().set_config(config)  # a user's keys may read ${hydra:...}
+        settings, subdir = to_settings(config, config.hydra), str(config.hydra.sweep.subdir)
+        plan.append(Planned(settings, folder / subdir, overrides, pickle.dumps(config)))
+    refuse_stray_keys([one.settings for one in plan])
+    return plan
+
+
+def variants(plan: Sequence[Planned]) -> list[str]:
+    """For each cell, the swept settings that its model, protocol and prompt do not show."""
+    common = set.intersection(*(set(one.overrides) for one in plan))
+    labelled = any(override.startswith("model.label=") for override in common)
+
+    def tells_apart(override: str) -> bool:
+        key = override.partition("=")[0]
+        shown = key in _SHOWN_ELSEWHERE or key.startswith("protocol.")
+        return override not in common and (not shown or (labelled and key.startswith("model")))
+
+    return [" ".join(filter(tells_apart, one.overrides)) for one in plan]
+
+
+def experiments(plan: Sequence[Planned]) -> list[str]:
+    """The MLflow experiments that the cells log to."""
+    return sorted({one.settings.tracking.experiment for one in plan})

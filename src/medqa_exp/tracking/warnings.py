@@ -1,0 +1,49 @@
+"""A cell's warnings: those that any layer logs while it runs, and those that its metrics give."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from medqa_exp.errors import redact
+from medqa_exp.tracking.result import Result
+
+_ONE_LETTER_SHARE = 0.9
+
+
+class _Collector(logging.Handler):
+    def __init__(self, messages: list[str]) -> None:
+        super().__init__(logging.WARNING)
+        self.messages = messages
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := redact(record.getMessage())) not in self.messages:
+            self.messages.append(message)
+
+
+@contextmanager
+def collecting(messages: list[str]) -> Iterator[None]:
+    """Add each distinct warning that the package logs to `messages`."""
+    logger, collector = logging.getLogger("medqa_exp"), _Collector(messages)
+    logger.addHandler(collector)
+    try:
+        yield
+    finally:
+        logger.removeHandler(collector)
+
+
+def caveats(result: Result) -> Iterator[str]:
+    """Why a finished result's accuracy may mean less than it seems to."""
+    metrics = result.metrics
+    for name, share in metrics.items():
+        if name.startswith("predicted_share_") and share >= _ONE_LETTER_SHARE:
+            yield (
+                f"{share:.0%} of the predictions are {name[-1]}, so the accuracy mostly reflects "
+                "how often that letter is right."
+            )
+    if metrics["n_truncated"]:
+        yield (
+            f"{metrics['n_truncated']:.0f} test questions were truncated to the window of "
+            f"{result.tags['window']} tokens, and {metrics['n_ties']:.0f} questions tie."
+        )
+    if unanswered := metrics.get("n_unanswered"):
+        yield f"{unanswered:.0f} test questions got no answer, and count as wrong."

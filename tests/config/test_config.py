@@ -1,0 +1,95 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from helpers import REPO
+
+from medqa_exp import MedqaError
+from medqa_exp.config.compose import compose
+from medqa_exp.config.overrides import check_syntax, quoted
+from medqa_exp.config.schema import PromptSettings
+from medqa_exp.data.questions import Item
+from medqa_exp.prompts import Prompt
+
+OPTIONS = [f"{x.parent.name}={x.stem}" for x in sorted((REPO / "conf").glob("*/*.yaml"))]
+ITEM = Item("x", "Is {question} or ${oc.env:HOME} {0} text?", ("{mark}", "${a}"))
+
+
+@pytest.mark.parametrize("option", OPTIONS)
+def test_every_option_composes(option):
+    required = {"model=hf": ["model.id=a/b"], "dataset=files": ["dataset.test_file=x"]}
+    settings = compose([option, *required.get(option, []), "protocol.shots=3"])
+    assert settings.as_config()["protocol"]["shots"] == 3
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("model=nope", "distilgpt2"),
+        ("model.idd=x", "Known keys: id, revision"),
+        ("+model.idd=x", "model.idd is not a setting"),
+        ("model=hf", "model.id needs a value"),
+        ("subset.n_test=many", "could not be converted to Integer"),
+        ("subset.n_test=0", "1 or more"),
+        ("metric.confidence=95", "between 0 and 1"),
+        ("protocol.normalize=bytes", "chars, none, tokens, pmi"),
+        ("model.dtype=int4", "bfloat16"),
+        ("dataset.encoding=klingon", "an encoding"),
+        ("+metric.functions.mine=no.where", "cannot be imported"),
+        ("prompt.letters='{stem}'", r"\{stem\}. Known fields: \{question\}, \{options\}"),
+        ("prompt.letters='{question.__class__}'", "unknown field"),
+        ("prompt.letters='{'", "not a valid template"),
+        ("prompt.pair='{question}'", "the same for every option"),
+        ("prompt.system=Hello", "prompt=chat"),
+    ],
+)
+def test_mistakes_are_named(override, message):
+    with pytest.raises(MedqaError, match=message):
+        compose([override])
+
+
+@pytest.mark.parametrize("path", ["exam (1).csv", "考试.jsonl", "~/ckpt", 'a "b" (c)\\'])
+def test_a_path_that_hydra_rejects_gets_a_form_that_works(path):
+    working = f"dataset.test_file={quoted(path)}"
+    with pytest.raises(MedqaError) as error:
+        check_syntax([f"dataset.test_file={path}"])
+    assert f"'{working}'" in str(error.value)
+    assert compose([working]).dataset.test_file == path
+
+
+def test_values_from_python_stay_text():
+    assert compose([], values={"model.label": r"${a} \${b}"}).model.label == r"${a} \${b}"
+
+
+def test_one_file_adds_a_model_or_a_prompt():
+    for name, text in {
+        "model/mine": "id: me/model",
+        "prompt/terse": "letters: '{question}?'",
+    }.items():
+        Path("my conf", name).parent.mkdir(parents=True)
+        Path(f"my conf/{name}.yaml").write_text(text)
+    settings = compose(["model=mine", "prompt=terse"], "my conf")
+    assert settings.model.id == "me/model"
+    assert settings.prompt == PromptSettings(name="terse", letters="{question}?")
+
+
+def test_the_reference_file_equals_the_defaults():
+    assert replace(compose([]).prompt, name=None) == PromptSettings()
+
+
+def test_braces_in_a_question_stay_text():
+    assert Prompt().ask_letters(ITEM).context == (
+        "Question: Is {question} or ${oc.env:HOME} {0} text?\nA. {mark}\nB. ${a}\nAnswer:"
+    )
+
+
+def test_the_shipped_formats_all_differ_and_the_control_hides_the_question():
+    prompts = [Prompt.of(compose([x]).prompt) for x in OPTIONS if x.startswith("prompt=")]
+    assert len({prompt.ask_letters(ITEM) for prompt in prompts}) == len(prompts) >= 8
+    [control] = [prompt for prompt in prompts if prompt.control]
+    texts = [
+        control.ask_letters(ITEM).context,
+        control.ask_cloze(ITEM).context,
+        *control.pairs(ITEM),
+    ]
+    assert not any("text?" in text for text in texts)
