@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import Progress
-
 
 @contextmanager
 def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances the bar."""
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
     console = Console(stderr=True)
     # Parallel workers share one terminal, and their bars would overwrite each other.
     hidden = "MEDQA_WORKER" in os.environ or not (console.is_terminal or console.is_jupyter)

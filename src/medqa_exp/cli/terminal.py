@@ -8,9 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-
-from rich.cells import cell_len, set_cell_size
-from rich.console import Console
+from typing import Any
 
 from medqa_exp.errors import explain
 from medqa_exp.process import quiet_libraries
@@ -61,6 +59,8 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
     Rich's own tables fold names into scraps at 80 columns, and take seconds for 2,000 rows.
     """
+    from rich.cells import cell_len, set_cell_size
+
     cells = [[printable(text) for text in row] for row in (headers, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     room = _console().width if sys.stdout.isatty() else sys.maxsize
@@ -80,5 +80,7 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
             print("-" * min(span(0), room))
 
 
-def _console(stderr: bool = False) -> Console:
+def _console(stderr: bool = False) -> Any:
+    from rich.console import Console
+
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)

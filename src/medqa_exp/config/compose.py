@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +27,18 @@ Folder = str | Path | None
 def new_command() -> str:
     """Make the schema and resolvers known to Hydra, and give the id of this command's folder."""
     command_id = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(3)}"
-    schema = OmegaConf.structured(Settings)
-    for group in (schema.model, schema.protocol):  # their classes check their keys
-        OmegaConf.set_struct(group, False)
-    ConfigStore.instance().store(name="schema", node=schema)
+    ConfigStore.instance().store(name="schema", node=_schema())
     OmegaConf.register_new_resolver("command_id", lambda: command_id, replace=True)
     OmegaConf.register_new_resolver("package_folder", lambda: str(PACKAGE), replace=True)
     return command_id
+
+
+@cache
+def _schema() -> DictConfig:
+    schema = OmegaConf.structured(Settings)
+    for group in (schema.model, schema.protocol):  # their classes check their keys
+        OmegaConf.set_struct(group, False)
+    return schema
 
 
 def compose(

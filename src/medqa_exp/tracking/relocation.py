@@ -15,7 +15,7 @@ def relocate(database: Path, root: Path) -> None:
     with closing(sqlite3.connect(database, timeout=60)) as db, db:
         experiments = db.execute("SELECT experiment_id, artifact_location FROM experiments")
         for experiment, location in experiments.fetchall():
-            if (old := _folder(location)) and old.parent.name == "mlruns":
+            if (old := local_path(location)) and old.parent.name == "mlruns":
                 places = [home / "mlruns" / old.name for home in (database.parent, root)]
                 if old.resolve() != places[0].resolve():
                     _follow(db, experiment, old, places)
@@ -24,7 +24,7 @@ def relocate(database: Path, root: Path) -> None:
 def _follow(db: sqlite3.Connection, experiment: int, old: Path, places: list[Path]) -> None:
     query = "SELECT run_uuid, artifact_uri FROM runs WHERE experiment_id = ?"
     rows = db.execute(query, (experiment,)).fetchall()
-    runs = [run for run, uri in rows if _folder(uri) == old / run / "artifacts"]
+    runs = [run for run, uri in rows if local_path(uri) == old / run / "artifacts"]
     # A run's id is unique, so its folder shows where the experiment's artifacts went.
     found = [place for place in places if any((place / run).exists() for run in runs)]
     if not runs and not old.parent.exists():
@@ -37,7 +37,8 @@ def _follow(db: sqlite3.Connection, experiment: int, old: Path, places: list[Pat
         db.execute(update, (new.as_uri(), experiment))
 
 
-def _folder(location: str | None) -> Path | None:
+def local_path(location: str | None) -> Path | None:
+    """The folder that an artifact location names, unless it is remote."""
     if (location or "").startswith("file:"):
         return Path(url2pathname(urlsplit(str(location)).path))
     return Path(location) if location and Path(location).is_absolute() else None

@@ -15,6 +15,7 @@ from medqa_exp.digest import digest
 from medqa_exp.errors import MedqaError, explain, redact
 from medqa_exp.tracking.connection import check_reachable, connect, is_server, sqlite_file
 from medqa_exp.tracking.legal import LONGEST_VALUE
+from medqa_exp.tracking.relocation import local_path
 from medqa_exp.tracking.result import (
     PREDICTIONS,
     RESULT,
@@ -75,21 +76,28 @@ class Store:
                 f"tracking.experiment=/Users/YOUR_LOGIN/{name}."
             )
         experiment = self._experiment(name)
-        with self._client(check=False) as client, tempfile.TemporaryDirectory() as scratch:
+        with self._client(check=False) as client:
             location = client.get_experiment(experiment).artifact_location
-            if not location.startswith("dbfs:"):  # there, only a run's own folder is writable
-                (trial := Path(scratch, f".{Path(scratch).name}")).write_text("A trial of writing.")
-                try:
-                    (artifacts := self._artifacts(location)).log_artifact(str(trial))
-                except Exception as error:
-                    raise StoreError(
-                        f"The artifacts of the MLflow experiment {name!r} cannot be written to "
-                        f"{redact(location)} ({explain(error)}). Get access or free some space, or "
-                        "set tracking.experiment to a new name."
-                    ) from None
-                with suppress(Exception):  # a store may allow no deleting
-                    artifacts.delete_artifacts(trial.name)
+            try:
+                self._try_writing(location)
+            except Exception as error:
+                raise StoreError(
+                    f"The artifacts of the MLflow experiment {name!r} cannot be written to "
+                    f"{redact(location)} ({explain(error)}). Get access or free some space, or "
+                    "set tracking.experiment to a new name."
+                ) from None
         return experiment
+
+    def _try_writing(self, location: str) -> None:
+        if folder := local_path(location):
+            folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder, buffering=0) as trial:
+            trial.write(b"A trial of writing.")
+            # On Databricks, only a run's own folder is writable.
+            if not folder and not location.startswith("dbfs:"):
+                (artifacts := self._artifacts(location)).log_artifact(trial.name)
+                with suppress(Exception):  # a store may allow no deleting
+                    artifacts.delete_artifacts(Path(trial.name).name)
 
     def _experiment(self, name: str) -> str:
         """The id of the experiment, which is made if need be."""

@@ -15,6 +15,7 @@ from medqa_exp.models.hf.sources import Source
 from medqa_exp.models.hf.tensors import judge_unused
 
 _PREFIX = "base_model.model."
+_ALIAS = re.compile(r"\.(modules_to_save|token_adapter)\.")  # peft saves embeddings under two names
 
 
 def add_adapter(network: Any, adapter: Source) -> list[str]:
@@ -51,7 +52,7 @@ def add_adapter(network: Any, adapter: Source) -> list[str]:
             f"{adapter.name} adds tokens, but lacks their rows of the output layer. Save it again "
             "with save_pretrained(..., save_embedding_layers=True)."
         )
-    unused = [key.removeprefix(_PREFIX) for key in report.unexpected_keys]
+    unused = [x.removeprefix(_PREFIX) for x in report.unexpected_keys if not _ALIAS.search(x)]
     return judge_unused(adapter.name, network, unused)
 
 

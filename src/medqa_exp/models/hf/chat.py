@@ -13,6 +13,16 @@ Turns = list[tuple[str, str]]  # role and content
 
 # For templates that print the date. It is the one that Llama 3.1's has built in.
 _TODAY = datetime(2024, 7, 26)
+# transformers lets no function into a template, so a macro hides its strftime_now.
+_FIXED_CLOCK = (
+    "{% macro strftime_now(format) %}{{ format"
+    + "".join(
+        f" | replace('%{pad}{code}', '{_TODAY.strftime(f'%{code}').removeprefix(zero)}')"
+        for code in "aAbBcdDeFHIjmMpRSTuwxXyYzZ"
+        for pad, zero in (("", ""), ("-", "0"))
+    )
+    + " }}{% endmacro %}\n"
+)
 _TAG = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]|◁[^▷\s]+▷")
 _OPENS_THINKING = re.compile(r"(?!.*(/|end|stop|no))(?=.*(think|thought|reason))", re.IGNORECASE)
 _SETTING = {
@@ -88,8 +98,8 @@ def _marker(number: int) -> str:
 def _render(tokenizer: Any, turns: Turns) -> str:
     return tokenizer.apply_chat_template(
         [{"role": role, "content": content} for role, content in turns],
+        chat_template=_FIXED_CLOCK + tokenizer.get_chat_template(),
         tokenize=False,
         add_generation_prompt=True,
         enable_thinking=False,
-        strftime_now=_TODAY.strftime,
     )
