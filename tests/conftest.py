@@ -1,7 +1,11 @@
+import gc
 import os
+import pickle
 import shutil
+from functools import cache
 from pathlib import Path
 
+import hydra
 import pytest
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side
@@ -10,6 +14,26 @@ for name in ("MEDQA_DATA_DIR", "MLFLOW_TRACKING_URI", "MEDQA_DEBUG"):
 # The fork server finds forks.py by this.
 os.environ["PYTHONPATH"] = str(Path(__file__).parent)
 SHARED = Path(x).resolve() if (x := os.environ.get("MEDQA_TEST_DATA")) else None
+
+
+def pytest_collection_finish():
+    gc.freeze()  # each change of model collects garbage, and would walk all that was imported
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compose_once():
+    """Most tests compose the same few groups, which takes longer than their tiny models do."""
+    compose = hydra.compose
+    packed = cache(lambda *x: pickle.dumps(compose("config", list(x), return_hydra_config=True)))
+
+    def remembering(name, overrides, **options):
+        if any("searchpath" in override for override in overrides):  # a test's own files
+            return compose(name, overrides, **options)
+        return pickle.loads(packed(*overrides))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(hydra, "compose", remembering)
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -44,8 +68,6 @@ def shared():
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """`tiny("llama")` is the folder of a small random model of that architecture."""
-    from functools import cache
-
     from tiny_models import save_model
 
     @cache

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from forks import Fork
 
 import medqa_exp
 from medqa_exp import run as cell
+from medqa_exp.cli.report import main as report
 from medqa_exp.config.compose import compose
 from medqa_exp.config.schema import Columns, DatasetSettings
 from medqa_exp.data.pools import open_pool
@@ -40,6 +42,7 @@ def scores(result):
     return [record["scores"] for record in result.predictions]
 
 
+@cache
 def smoke_exam():
     settings = compose(["dataset=demo", "subset=smoke"])
     return load_exam(settings.dataset, settings.subset, Path.cwd(), None)
@@ -113,6 +116,14 @@ def stored_runs(uri=None, experiments=()):
 def client():
     with connect(tracking_uri(Path.cwd()), Path.cwd()) as connected:
         return connected
+
+
+def report_entries(*fields):
+    """These fields of each run on the leaderboards, with the comparisons made."""
+    report(["--json", "report.json"])
+    boards = json.loads(Path("report.json").read_text())["boards"]
+    entries = [entry for board in boards for entry in board["entries"] if entry["run_id"]]
+    return [tuple(entry[field] for field in fields) for entry in entries]
 
 
 def wait_for(condition, seconds=240):

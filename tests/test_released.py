@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import REPO, read_jsonl, scores
+from helpers import REPO, read_jsonl, report_entries, run, scores, stored_runs, write_jsonl
 
 from medqa_exp import evaluate
 from medqa_exp.tracking.result import read_result
@@ -40,7 +40,7 @@ def run_again(cell, cache):
     return evaluate(**cell["groups"], overrides=overrides, track=False)
 
 
-@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("cell", [*CELLS[:-1], pytest.param(CELLS[-1], marks=pytest.mark.slow)])
 def test_a_released_cell_keeps_its_identity_and_hits_the_cache(cell):
     result = run_again(cell, "cache")
     assert lasting(cell["tags"]).items() <= result.tags.items()
@@ -73,3 +73,39 @@ def test_released_result_folders_open_whole():
         assert len(result.predictions) == (8 if result.status == "finished" else 0)
         statuses.append(result.status)
     assert sorted(statuses) == ["failed"] * 4 + ["finished"] * 10 + ["skipped"] * 2
+
+
+def holds(new, old):
+    """Whether a JSON value has all of an older one, and maybe more keys."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == (pytest.approx(old) if isinstance(old, float) else old)
+
+
+def test_the_released_store_gives_the_released_report_from_another_folder():
+    report_entries()
+    assert holds(*(json.loads((x / "report.json").read_text()) for x in (Path(), RELEASED)))
+
+
+def resumed(model="models/gpt2"):
+    return run(model, overrides={"resume": True, "cache.dir": "cache"}, track=True)
+
+
+def test_resume_takes_over_a_released_run():
+    before = stored_runs()
+    assert resumed().mlflow_run_id == read_result(Path("outputs/sweep/0")).mlflow_run_id
+    assert [(x.id, x.metrics, x.params) for x in stored_runs()] == [
+        (x.id, x.metrics, x.params) for x in before
+    ]
+
+
+def test_resume_replaces_a_released_run_whose_scores_were_wrong():
+    old = read_result(Path("outputs/sweep/0"))
+    path = next(Path("mlruns").glob(f"*/{old.mlflow_run_id}/artifacts/predictions.jsonl"))
+    write_jsonl(path, [x | {"scores": [s - 1 for s in x["scores"]]} for x in old.predictions])
+    new = resumed()
+    assert (scores(new), resumed().mlflow_run_id) == (scores(old), new.mlflow_run_id)
+    shown = {run_id for (run_id,) in report_entries("run_id")}
+    assert (new.mlflow_run_id in shown, old.mlflow_run_id in shown) == (True, False)

@@ -1,7 +1,10 @@
 """Small random models of real architectures, and the plain computation to check against."""
 
+import json
 from functools import cache
+from pathlib import Path
 
+import safetensors.torch
 import torch
 import transformers
 from helpers import DEMO, read_jsonl
@@ -75,6 +78,15 @@ def save_model(folder, kind="gpt2", seed=0, **changes):
     style = "both" if kind in (*ENCODERS, "t5") else "pieces" if kind == "llama" else "bytes"
     make_tokenizer(style).save_pretrained(folder)
     return folder
+
+
+def edit_weights(folder, edit):
+    path = next(Path(folder).glob("*.safetensors"))
+    safetensors.torch.save_file(edit(safetensors.torch.load(path.read_bytes())), path)
+
+
+def edit_json(path, **changes):
+    Path(path).write_text(json.dumps(json.loads(Path(path).read_text()) | changes))
 
 
 @torch.no_grad()

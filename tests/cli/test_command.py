@@ -57,6 +57,8 @@ def test_bad_cells_fail_and_the_others_run(tiny, store):
     [
         (["-m", "model=gpt2,nope"], "Could not find 'model/nope'"),
         (["-m", "subset.n_test=1,0"], "must be 1 or more"),
+        (["-m", "protocol=zero_shot,probe", "protocol.shot=1"], "protocol.shot is not a setting"),
+        (["reprot"], "see --help"),
         (["subset.size=1"], "Known keys: seed"),
         (["-m", "model=hf", "model.id=~/a,b"], """'model.id="~/a","b"'"""),
         (["-m", "hydra/launcher=submitit_slurm"], "MLFLOW_TRACKING_URI=http"),
@@ -83,6 +85,29 @@ def test_a_preset_is_one_command(tiny, store):
     assert all("chance_p_value" in x["metrics"] for x in results())
 
 
+def test_the_script_is_the_same_program():
+    Path("mine.py").write_text("def one(_): return 1")
+    script = [Path(sys.executable).with_name("medqa-exp")]
+    shown = subprocess.run([*script, "--help"], capture_output=True, text=True, check=True).stdout
+    assert shown == cli("--help")
+    assert all(f"medqa-exp {name} " in shown for name in ("report", "show", "check", "sync"))
+    check = ["check", DEMO / "test.jsonl", "+metric.functions.one=mine.one"]
+    assert subprocess.check_output([*script, *check], text=True) == cli(
+        *check[1:], module="medqa_exp.check"
+    )
+
+
+def test_flags_may_stand_anywhere(tiny, store):
+    shutil.copytree(tiny("llama"), "a=b/ckpt")
+    shutil.copytree(tiny("llama"), "ckpt")
+    cli("dataset=demo", "-cd", "a=b", f"model={tiny()},./ckpt", "-m", "subset=smoke")
+    assert [(x["model"], x["status"]) for x in results()] == [
+        (str(tiny()), "finished"),
+        ("./ckpt", "finished"),
+    ]
+    assert "n_test: 8" in cli("dataset=demo", "--cfg", "job", "subset=smoke")
+
+
 def test_show_needs_no_weights(tiny):
     shutil.copytree(tiny("llama"), "model", ignore=shutil.ignore_patterns("*.safetensors"))
     settings = [*on_demo("model"), "subset=full", "prompt=chat", "prompt.system=Hello"]
@@ -103,9 +128,16 @@ def test_the_wheel_runs_from_any_folder():
     assert "site/medqa_exp/conf" in cli("--info", "searchpath", env=env, fresh=True)
     for name in ("medqa_exp/report/render/report.html.jinja", "hydra_plugins/medqa_exp_sweeper.py"):
         assert Path("site", name).exists()
+    assert "medqa-exp = " in next(Path("site").glob("*/entry_points.txt")).read_text()
     output = cli("--help", env=env | {"PYTHONPROFILEIMPORTTIME": "1"}, fresh=True)
     assert "protocol: cloze, few_shot, probe, rotated, zero_shot" in output
     assert not re.search(r"\| +(torch|mlflow|numpy)$", output, re.MULTILINE)
+
+
+def test_a_mistake_is_answered_without_heavy_imports():
+    output = cli("model.idd=x", env={"PYTHONPROFILEIMPORTTIME": "1"}, fresh=True, status=1)
+    assert "Known keys: id" in output
+    assert not re.search(r"\| +(torch|mlflow|numpy|huggingface_hub)$", output, re.MULTILINE)
 
 
 def test_every_documented_command_composes():

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +9,7 @@ from medqa_exp.config.compose import compose
 from medqa_exp.config.overrides import check_syntax, quoted
 from medqa_exp.config.schema import PromptSettings
 from medqa_exp.data.questions import Item
+from medqa_exp.models.hf.backend import HuggingFace
 from medqa_exp.prompts import Prompt
 
 OPTIONS = [f"{x.parent.name}={x.stem}" for x in sorted((REPO / "conf").glob("*/*.yaml"))]
@@ -41,11 +42,55 @@ def test_every_option_composes(option):
         ("prompt.letters='{'", "not a valid template"),
         ("prompt.pair='{question}'", "the same for every option"),
         ("prompt.system=Hello", "prompt=chat"),
+        ("protocol.shots=-1", "0 or more"),
+        ("protocol.C=big", "converted to Float"),
+        ("protocol.shot=1", "protocol.shot is not a setting"),
+        ("metric.resamples=1000000000", "at most 10,000,000"),
+        ("protocol.name=cloze", "write protocol=cloze"),
+        ("protocol._target_=medqa_exp.protocols.rotated.Rotated", "only relabel Rotated"),
+        ("prompt.name=numbers", "write prompt=numbers"),
+        ("dataset.splits.test=validation", "no effect: that pool is the file"),
+        ("+dataset.splits.tset=validation", "the pools are test and train"),
+        ("dataset.config=en", "no effect"),
+        ("dataset.encoding=cp1252", "no effect"),
+        ("dataset.folder=data dataset.id=other/exam", "dataset.id would have no effect"),
+        ("dataset.folder=data dataset.revision=main", "dataset.revision would have no effect"),
+        ("dataset=demo dataset.id=other/exam", "dataset.id would have no effect"),
+        ("dataset=files dataset.test_file=x dataset.splits.test=dev", "no dataset.id"),
+        ("dataset=files dataset.test_file=x dataset.folder=data", "names no file in it"),
+        ("model=a/b model.id=c/d", "both name the model"),
     ],
 )
 def test_mistakes_are_named(override, message):
     with pytest.raises(MedqaError, match=message):
-        compose([override])
+        compose(override.split())
+
+
+@pytest.mark.parametrize("name", ["org/name", "./gpt2", "../x", "/abs/x", "~/x y", "folder"])
+def test_a_hub_id_or_a_folder_in_place_of_a_preset(name):
+    Path("folder").mkdir()
+    assert compose([f"model={quoted(name)}"]) == compose(["model=hf", f"model.id={quoted(name)}"])
+
+
+def test_a_yaml_file_comes_before_a_hub_id_or_a_folder():
+    for name in ("family/small", "mine"):
+        Path(name).mkdir(parents=True)
+        Path("conf/model", name).parent.mkdir(parents=True, exist_ok=True)
+        Path(f"conf/model/{name}.yaml").write_text("id: me/model\nrevision: step5")
+        assert compose([f"model={name}"], "conf").model.id == "me/model"
+    assert compose(["model=mine", "model.id=me/other"], "conf").model.used["revision"] == "step5"
+
+
+def test_a_presets_commit_and_name_go_with_its_own_id():
+    default = compose([]).model
+    commit = default.used["revision"]
+    assert (len(commit), default.preset) == (40, "smollm2_135m")
+    assert compose([f"model.id={default.id}"]).model == default
+    for model in (compose(["model.id=a/b"]).model, compose([], values={"model.id": "a/b"}).model):
+        assert (model.used["revision"], model.preset) == (None, None)
+    assert (
+        compose(["model.id=a/mirror", f"model.revision={commit}"]).model.used["revision"] == commit
+    )
 
 
 @pytest.mark.parametrize("path", ["exam (1).csv", "考试.jsonl", "~/ckpt", 'a "b" (c)\\'])
@@ -73,8 +118,9 @@ def test_one_file_adds_a_model_or_a_prompt():
     assert settings.prompt == PromptSettings(name="terse", letters="{question}?")
 
 
-def test_the_reference_file_equals_the_defaults():
+def test_the_reference_files_equal_the_defaults():
     assert replace(compose([]).prompt, name=None) == PromptSettings()
+    assert compose(["model=hf", "model.id=x"]).model.used == asdict(HuggingFace("x"))
 
 
 def test_braces_in_a_question_stay_text():

@@ -28,6 +28,14 @@ def overlap(card, trained_on=None, names=NAMES, **other_cards):
         "## Training and evaluation data\n\nThe MedQA questions.",
         "We performed supervised fine-tuning on MedQA and evaluated on MedMCQA.",
         "## Training data\n\nWe removed duplicates from MedQA and mixed it with PubMed.",
+        "## Sources\n\n- PubMed\n- MedQA\n\nThe model was trained on these.",
+        "## Data\n\n| set |\n|---|\n| MedQA |\n\nThe sets above are its training data.",
+        "We gathered MedQA and PubMedQA. They make up the training mix.",
+        "## Fine-tuning\n\n- PubMedQA\n- MedQA\n",
+        "## Evaluation\n\nNote that this model was fine-tuned on MedQA.",
+        "Unlike other models, ours was trained on MedQA.",
+        "This model is a fine-tuned version of gpt2 on MedQA.",
+        "---\ndatasets: [MedQA]\nmodel-index: broken\n---\n",
     ],
 )
 def test_declared(card):
@@ -50,13 +58,29 @@ def test_declared(card):
         "## Training\n\n### Results\n\n| MedQA | 0.5 |\n",
         "# A fine-tuned model\n\n## Evaluation\n\n- MedQA\n",
         "# A fine-tuned model\n\nTry it on MedQA.",
+        "Separate copies of it were fine-tuned on MedQA.",
+        "## Training\n\nThe baselines were trained on MedQA.",
+        "## Results\n\nWe fine-tune Owl-7B and Llama on each task's split (MedQA, MedMCQA).",
+        "## Fine-tuning\n\nIn the table above:\n\n- For MedQA, four options are used.",
+        "## Training\n\nAbout the chart:\n\n* MedQA stands for the US set.",
+        "## Sets\n\n- MedQA\n\nThese were never used in training.",
+        "## Sets\n\n- MedQA\n\nThe model was trained on PubMed.",
+        "## Evaluation\n\n- MedQA\n\n## Training\n\nThese runs trained for a day.",
     ],
 )
 def test_not_declared(card):
     assert overlap(card).flag == "not_declared"
 
 
-@pytest.mark.parametrize("card", [None, "", "A fine-tuned version of gpt2 on an unknown dataset."])
+@pytest.mark.parametrize(
+    "card",
+    [
+        None,
+        "",
+        "---\ndatasets: [\n---\nText",
+        "A fine-tuned version of gpt2 on an unknown dataset.",
+    ],
+)
 def test_unknown(card):
     assert overlap(card).flag == "unknown"
 

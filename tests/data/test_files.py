@@ -148,12 +148,18 @@ TEXTS = {
 
 
 @pytest.mark.parametrize("name", TEXTS)
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "utf-16-be", "cp1252"])
 def test_encodings_and_crlf(name, encoding):
     Path(name).write_bytes(TEXTS[name].replace("\n", "\r\n").encode(encoding))
     pool = read(name)
     assert fingerprint(pool.questions) == fingerprint(read(write("jsonl", RECORDS)).questions)
     assert ("dataset.encoding" in "".join(pool.warnings)) == (encoding in ("utf-16-be", "cp1252"))
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("pCO₂ ↓↓", "utf-8"), ("±2°", "cp1252")])
+def test_symbols_do_not_mislead_the_reader(text, encoding):
+    Path("x.csv").write_text("question,A,B,answer\n" + f"{text}?,{text},x,A\n" * 30, encoding)
+    assert set(contents("x.csv")) == {(f"{text}?", (text, "x"), 0)}
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from helpers import DEMO, read, write_jsonl
 
 from medqa_exp import MedqaError
 from medqa_exp.config.schema import DatasetSettings, SubsetSettings
-from medqa_exp.data.questions import Item, Question, fingerprint, question_key
+from medqa_exp.data.questions import Item, Pool, Question, fingerprint, question_key
 from medqa_exp.data.subset import load_exam, shuffled
 
 
@@ -36,6 +36,14 @@ def test_the_train_pool_is_opened_only_when_needed():
     assert load_exam(dataset, SubsetSettings(), Path.cwd(), 0).train == []
     with pytest.raises(MedqaError, match=r"dataset\.train_file"):
         load_exam(dataset, SubsetSettings(), Path.cwd(), None)
+
+
+def test_a_pool_is_a_value():
+    exam_file("held.jsonl", ["One?"])
+    dataset = DatasetSettings(name="x", folder=".", files={"dev": "held.jsonl"})
+    dataset.train_file = exam_file("train.jsonl", ["One?", "Two?"])
+    exam = load_exam(dataset, SubsetSettings(), Path.cwd(), None, Pool("dev", 3, ""))
+    assert [one.item.id for one in exam.test + exam.train] == ["x-dev-000", "x-train-00001"]
 
 
 def test_a_fingerprint_follows_content_and_not_order():

@@ -43,6 +43,19 @@ def test_ties_go_to_the_earliest_option():
     assert (found["accuracy"], found["n_ties"], found["predicted_share_B"]) == (1, 1, 0.5)
 
 
+def test_no_answer_is_wrong_and_stays_in_every_share():
+    four = predictions([0, 0, 1, 1], [[1, 0], [0, 0], [0, 1], [0, 1]])
+    four = replace(four, answered=np.array([True, False, True, False]))
+    found = accuracy.summary(four) | accuracy.recall(four)
+    wanted = {"accuracy": 0.5, "n_test": 4, "n_unanswered": 2, "n_ties": 0, "recall_B": 0.5}
+    assert (
+        wanted | {"predicted_share_A": 0.25, "predicted_share_B": 0.25}
+    ).items() <= found.items()
+    assert [line["prediction"] for line in four.records()] == ["A", None, "B", None]
+    assert calibration(four) == {}
+    assert accuracy.against_chance(four)["chance_p_value"] == pytest.approx(1 / 3, abs=0.02)
+
+
 def test_wilson_recall_and_subjects():
     right = RANDOM.correct
     expected = proportion_confint(right.sum(), 100, method="wilson")

@@ -2,12 +2,22 @@
 
 import numpy as np
 import pytest
+import torch
 from helpers import DEMO, read_jsonl, run, scores, smoke_exam, write_jsonl
 from scipy.optimize import minimize
 from scipy.special import expit, softmax
-from tiny_models import Plain, letters_prompt, mean_vector, save_always_a
+from tiny_models import (
+    Plain,
+    letters_prompt,
+    make_network,
+    make_tokenizer,
+    mean_vector,
+    save_always_a,
+)
 
 from medqa_exp import MedqaError
+from medqa_exp.extend import Likelihoods
+from medqa_exp.protocols.zero_shot import letter_scores
 
 PROTOCOLS = ["zero_shot", "few_shot", "cloze", "rotated", "probe"]
 
@@ -111,6 +121,58 @@ def test_a_model_that_always_says_a():
     metrics = run(folder, "rotated", subset="full").metrics
     assert (metrics["accuracy_all_shifts"], metrics["shift_agreement"]) == (0, 0)
     assert (metrics["accuracy_shift_mean"], metrics["n_ties"]) == (0.25, 32)
+
+
+def save_saying(folder, follows):
+    """A GPT-2 that reads only the last token: `follows` gives each next token's probability."""
+    network = make_network("gpt2", hidden_size=600, num_hidden_layers=1, tie_word_embeddings=False)
+    ids, body = make_tokenizer("pieces").convert_tokens_to_ids, network.transformer
+    with torch.no_grad():
+        for weight in (*body.h.parameters(), body.wpe.weight):
+            weight.zero_()
+        body.wte.weight.copy_(torch.eye(600))
+        wanted = torch.full((600, 600), -30.0)  # by last token, the next token's logit
+        for token, chances in follows.items():
+            wanted[ids(token), ids(list(chances))] = torch.tensor(list(chances.values())).log()
+        states = body.ln_f(torch.eye(600))
+        logits = wanted - wanted.mean(0)  # the norm removes what all tokens share
+        body.ln_f.bias.fill_(1)
+        network.lm_head.weight.copy_(
+            (logits / (states[0, 0] - states[0, 1]) + wanted.mean(0) / 600).T
+        )
+    network.save_pretrained(folder)
+    make_tokenizer("pieces").save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize("protocol", ["zero_shot", "rotated"])
+@pytest.mark.parametrize(("zero", "letter"), [(0.9, "J"), (0.2, "A")])
+def test_option_ten_can_beat_option_one(protocol, zero, letter):
+    follows = {"=": {"1": 0.8, "2": 0.2}, "1": {"0": zero, ".": 1 - zero}}
+    row = {"question": "Which?", "options": list("abcdefghij"), "answer_idx": "J"}
+    keys = {"dataset.test_file": write_jsonl("ten.jsonl", [row]), "prompt.marks": "numbers"}
+    keys |= {"prompt.letters": "{options}=", "prompt.continuation": "{mark}"}
+    [record] = run(save_saying("model", follows), protocol, keys, dataset="files").predictions
+    chances = np.exp(record.get("scores_per_shift", [record["scores"]])[0])
+    np.testing.assert_allclose(chances[[0, 1, 9]], [0.8 * (1 - zero), 0.2, 0.8 * zero], atol=1e-3)
+    assert ("ABCDEFGHIJ"[chances.argmax()], record["letter_mass"]) == (
+        letter,
+        pytest.approx(1, abs=1e-3),
+    )
+
+
+def test_only_the_next_longer_continuation_is_taken_off():
+    chain = Likelihoods(
+        list(np.log([0.5, 0.3, 0.1, 0.1])), [1, 2, 3, 2], nested=[(0, 1), (0, 2), (1, 2), (0, 3)]
+    )
+    np.testing.assert_allclose(np.exp(letter_scores(chain)), [0.1, 0.2, 0.1, 0.1])
+
+
+def test_a_plain_cloze_sum_that_dooms_an_option_is_warned_of(tiny):
+    row = {"question": "Which?", "options": ["Aspirin", "Aspirin and heparin"], "answer": "B"}
+    keys = {"dataset.test_file": write_jsonl("x.jsonl", [row]), "protocol.normalize": "none"}
+    with pytest.warns(UserWarning, match="In 1 questions one option begins another"):
+        run(tiny(), "cloze", keys, dataset="files")
 
 
 def test_probe(tiny, exam):

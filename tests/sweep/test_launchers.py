@@ -69,6 +69,16 @@ def test_submitit_straight_to_postgres(tiny, server):
 
 
 @on_server
+def test_a_plain_postgresql_address(tiny, server):
+    env = {"MLFLOW_TRACKING_URI": server[1].replace("+psycopg2", "")}
+    grid = ["-m", *on_demo(tiny(), tiny("llama")), "tracking.experiment=plain", "resume=true"]
+    cli(*grid, env=env)
+    assert "resumed" in cli(*grid, env=env)
+    assert "inconclusive" in cli("report", "--experiment", "plain", env=env)
+    assert "0 logged" in cli("sync", "outputs", env=env)
+
+
+@on_server
 def test_ray_and_the_report_on_a_server(tiny, server):
     with ray_cluster() as (env, node):
         refusal = cli("-m", *on_demo(tiny()), "hydra/launcher=ray", env=env, status=1)

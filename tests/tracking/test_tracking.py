@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,32 @@ def test_identity_is_what_decides_the_scores(tiny):
     changes = [{}, {"protocol.shots": 1}, {"subset.train_seed": 1}, {"model.max_length": 999}]
     changes += [{"subset.seed": 1}, {"prompt.marks": "numbers"}, {"model.dtype": "float64"}]
     assert len({identity("few_shot", **change) for change in changes}) == len(changes)
+
+
+def test_two_protocols_of_one_name_differ_and_a_version_counts(tiny, monkeypatch):
+    def identity(protocol):
+        return run(tiny(), protocol, {"protocol.name": "mine"}).tags["identity"]
+
+    found = [identity("zero_shot"), identity("rotated")]
+    for name in ("protocols.zero_shot.ZeroShot", "models.hf.backend.HuggingFace"):
+        monkeypatch.setattr(f"medqa_exp.{name}.version", 2, raising=False)
+        found.append(identity("zero_shot"))
+    assert len(set(found)) == 4
+    assert run(tiny(), "rotated").metrics["n_computed"] == 24
+
+
+@pytest.mark.parametrize(
+    ("uri", "message"),
+    [
+        ("databricks", "tracking.experiment=/Users/"),
+        ("postgresql://me@127.0.0.1:1/x", r"psycopg, is missing: pip install '.\[postgres"),
+    ],
+)
+def test_a_store_that_needs_something_says_what(tiny, monkeypatch, uri, message):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    with pytest.raises(MedqaError, match=message):
+        run(tiny(), track=True)
 
 
 def test_a_full_disk_fails_the_cell_and_spares_earlier_results(tiny, store, monkeypatch):

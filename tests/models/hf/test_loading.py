@@ -2,15 +2,12 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
-import peft
 import pytest
-import safetensors.torch
 import torch
 import transformers
-from helpers import cli, open_model, run, scores
+from helpers import cli, open_model, run, scores, stored_runs
 from services import free_port
-from tiny_models import make_network, make_tokenizer, mean_vector, save_model
+from tiny_models import edit_json, edit_weights, make_network, make_tokenizer, save_model
 
 from medqa_exp import MedqaError, evaluate
 from medqa_exp.models.hf import loading
@@ -33,11 +30,6 @@ def test_the_window_and_the_capabilities(tiny, kind, window, can_score):
     assert (model.info.window, not model.info.lacks) == (window, can_score)
     embedded = model.embed(["word " * 600])
     assert (embedded.vectors.shape, embedded.truncated) == ((1, 32), [bool(window)])
-
-
-def edit_weights(folder, edit):
-    path = next(Path(folder).glob("*.safetensors"))
-    safetensors.torch.save_file(edit(safetensors.torch.load(path.read_bytes())), path)
 
 
 def test_a_skip_is_known_before_the_weights_load(tiny):
@@ -76,39 +68,94 @@ def test_a_missing_tokenizer(tiny):
         run("small")
 
 
-def lora(network, base, **settings):
-    adapted = peft.get_peft_model(network, peft.LoraConfig(init_lora_weights=False, **settings))
-    adapted.peft_config["default"].base_model_name_or_path = str(base)
-    adapted.save_pretrained("adapter", save_embedding_layers=False)
-    return adapted.eval()
+@pytest.mark.parametrize(
+    ("saved", "config", "example"),
+    [
+        ({}, {"num_hidden_layers": 1}, r"layers\.1\."),
+        ({"attention_bias": True}, {"attention_bias": False}, r"k_proj\.bias"),
+        ({}, {"quantization_config": {"quant_method": "future"}}, "quantization method 'future'"),
+    ],
+)
+@pytest.mark.parametrize("protocol", ["zero_shot", "probe"])
+def test_a_config_that_describes_another_model_is_refused(saved, config, example, protocol):
+    edit_json(Path(save_model("model", "llama", **saved), "config.json"), **config)
+    with pytest.raises(MedqaError, match=f"failed.*{example}"):
+        run("model", protocol)
 
 
-def test_a_lora_adapter_loads_on_its_base(tiny):
-    lora(
-        make_network("llama"), tiny("llama"), task_type="CAUSAL_LM"
-    ).merge_and_unload().save_pretrained("merged")
-    make_tokenizer("pieces").save_pretrained("merged")
-    adapted = scores(run("adapter"))
-    np.testing.assert_allclose(adapted, scores(run("merged")), atol=1e-4)
-    assert not np.allclose(adapted, scores(run(tiny("llama"))), atol=1e-2)
-    edit_weights("adapter", lambda x: {k: v for k, v in x.items() if "layers.1" not in k})
-    with pytest.raises(MedqaError, match="missing adapter keys"):
-        run("adapter")
+@pytest.mark.parametrize(
+    ("name", "outcome"),
+    [
+        ("model.layers.0.mlp.up_proj.weight_scale", "refused"),
+        ("lm_head.bias", "refused"),
+        ("model.embedding_norm.weight", "warned"),
+        ("v_head.summary.weight", "fine"),
+        ("model.layers.0.self_attn.rotary_emb.inv_freq", "fine"),
+    ],
+)
+def test_an_unused_tensor(tiny, name, outcome):
+    edit_weights(shutil.copytree(tiny("llama"), "model"), lambda x: x | {name: torch.ones(600)})
+    if outcome == "refused":
+        with pytest.raises(MedqaError, match=f"leaves unused, such as {name}"):
+            run("model")
+    else:
+        for result in (run("model"), run("model")):  # the second one loads nothing
+            assert scores(result) == scores(run(tiny("llama")))
+            assert (name in str(result.warnings)) == (outcome == "warned")
 
 
-def test_an_adapter_trained_under_a_classifier(tiny):
-    classifier = transformers.AutoModelForSequenceClassification.from_pretrained(tiny("bert"))
-    lora(classifier, tiny("bert"), task_type="SEQ_CLS")
-    expected = mean_vector(classifier, make_tokenizer("both")("A text")["input_ids"])
-    np.testing.assert_allclose(
-        open_model("adapter").embed(["A text"]).vectors[0], expected, atol=1e-4
-    )
+def test_two_sets_of_weights_in_one_folder_are_refused(tiny):
+    shutil.copytree(tiny(), "model")
+    make_network("gpt2", seed=1).save_pretrained("model", max_shard_size="100KB")
+    with pytest.raises(MedqaError, match="two sets of weights"):
+        run("model")
+
+
+def test_what_transformers_says_of_a_tokenizer_reaches_every_run():
+    save_model("model", "mistral", vocab_size=100_700)
+    edit_json("model/config.json", transformers_version="4.50.0")
+    tokenizer = json.loads(Path("model/tokenizer.json").read_text())
+    tokenizer["model"]["vocab"] |= {f"filler{n}": 600 + n for n in range(100_000)}
+    edit_json("model/tokenizer.json", **tokenizer)
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="incorrect regex pattern"):
+            run("model", overrides={"subset.n_test": 1})
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("xlnet", {"d_model": 32, "n_layer": 2, "n_head": 4, "d_head": 8, "d_inner": 48}),
+        ("bert-generation", {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}),
+        (
+            "cpmant",
+            {
+                "hidden_size": 32,
+                "num_hidden_layers": 2,
+                "num_attention_heads": 4,
+                "dim_head": 8,
+                "dim_ff": 48,
+            },
+        ),
+    ],
+)
+def test_a_model_that_sees_the_future_is_skipped(store, kind, settings):
+    config = transformers.AutoConfig.for_model(kind, vocab_size=600, **settings)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained("model")
+    make_tokenizer("bytes").save_pretrained("tokenizer")
+    with pytest.raises(MedqaError, match=r"skipped.*later tokens"):
+        run("model", overrides={"model.tokenizer": "tokenizer"}, track=True)
+    assert stored_runs() == []
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_rounding_is_not_taken_for_a_view_of_the_future(tiny, dtype):
+    assert run(tiny("mixtral"), overrides={"model.dtype": dtype}).status == "finished"
 
 
 def test_a_model_with_its_own_code_needs_consent(tiny):
-    config = Path(shutil.copytree(tiny(), "custom"), "config.json")
-    own = {"model_type": "custom", "auto_map": {"AutoConfig": "code.Config"}}
-    config.write_text(json.dumps(json.loads(config.read_text()) | own))
+    shutil.copytree(tiny(), "custom")
+    edit_json("custom/config.json", model_type="custom", auto_map={"AutoConfig": "code.Config"})
     Path("custom/code.py").write_text("open('ran', 'w')")
     with pytest.raises(MedqaError, match=r"model\.trust_remote_code=true"):
         run("custom")

@@ -1,0 +1,132 @@
+"""Files that change under a run, and entries that an earlier release got wrong."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import run, scores
+from tiny_models import edit_json, make_network, make_tokenizer, save_model
+
+from medqa_exp import MedqaError
+from medqa_exp.models.cache import Cache
+from medqa_exp.models.hf import backend, loading
+
+FRESH = {"cache.enabled": False}
+
+
+@pytest.mark.parametrize("moment", ["HuggingFace._describe", "HuggingFace._engine"])
+@pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json"])
+def test_files_replaced_after_they_were_hashed(monkeypatch, moment, name):
+    backend._loaded.clear()
+    shutil.copytree(save_model("live", seed=11), "backup")
+    make_tokenizer("both").save_pretrained(save_model("new", seed=12))
+    original = getattr(backend.HuggingFace, method := moment.partition(".")[2])
+
+    def swap_first(self):
+        Path("new", name).replace(f"live/{name}")
+        return original(self)
+
+    with monkeypatch.context() as patch, pytest.raises(MedqaError, match="changed while"):
+        patch.setattr(backend.HuggingFace, method, swap_first)
+        run("live")
+    assert scores(run("backup")) == scores(run("backup", overrides=FRESH))
+    backend._loaded.clear()
+    loading.load_tokenizer.cache_clear()
+    assert scores(run("backup")) == scores(run("backup", overrides=FRESH))
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "pytorch_model.bin"])
+def test_weights_overwritten_under_a_loaded_model(name):
+    import torch
+
+    for folder, seed in {"live": 13, "new": 14}.items():
+        save_model(folder, "llama", seed)
+        if name.endswith(".bin"):
+            Path(folder, "model.safetensors").unlink()
+            torch.save(make_network("llama", seed).state_dict(), Path(folder, name))
+    before = run("live", overrides=FRESH)
+    shutil.copytree("live", "backup")
+    with Path("live", name).open("r+b") as file:
+        file.write(Path("new", name).read_bytes())
+    assert scores(run("backup")) == scores(before) != scores(run("live"))
+
+
+def test_a_link_that_moves_on_does_not_change_the_run(tiny, monkeypatch):
+    backend._loaded.clear()
+    Path("latest").symlink_to(tiny())
+    original = backend.HuggingFace._engine
+
+    def move_first(self):
+        Path("latest").unlink()
+        Path("latest").symlink_to(tiny(seed=1))
+        return original(self)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(backend.HuggingFace, "_engine", move_first)
+        found = run("latest")
+    backend._loaded.clear()
+    assert scores(found) == scores(run(tiny(), overrides=FRESH))
+
+
+def test_shards_of_any_name_are_fingerprinted():
+    import torch
+
+    Path(save_model("model", "llama"), "model.safetensors").unlink()
+    found = []
+    for seed in (0, 1):
+        weights = make_network("llama", seed).state_dict()
+        torch.save(weights, "model/part.bin")
+        index = {"metadata": {}, "weight_map": dict.fromkeys(weights, "part.bin")}
+        Path("model/pytorch_model.bin.index.json").write_text(json.dumps(index))
+        found.append(scores(run("model")))
+    assert found[0] != found[1]
+
+
+def as_the_release_wrote_them(poisoned=lambda _number: False):
+    """Take the marks off the cache's answers, and add 1 to the values of some."""
+    with closing(sqlite3.connect("cache/cache-v1.sqlite")) as database:
+        rows = database.execute(
+            "SELECT key, value FROM entries WHERE substr(value, 1, 2) = x'5b7b'"
+        )
+        entries = {}
+        for number, (key, value) in enumerate(rows):
+            header, _, values = value.partition(b"\n")
+            facts, dtype = json.loads(header)
+            facts = {k: x for k, x in facts.items() if k not in ("mark", "nested")}
+            values = np.frombuffer(values, dtype) + poisoned(number)
+            entries[key] = json.dumps([facts, dtype]).encode() + b"\n" + values.tobytes()
+    Cache(Path("cache")).put(entries)
+
+
+@pytest.mark.parametrize("protocol", ["zero_shot", "probe"])
+def test_unmarked_entries_are_checked_once_and_then_hit(tiny, protocol):
+    before = run(tiny(), protocol, subset="full")
+    as_the_release_wrote_them()
+    first, second = (run(tiny(), protocol, subset="full") for _ in range(2))
+    assert scores(before) == scores(first) == scores(second)
+    assert (first.metrics["n_computed"], first.metrics["n_rechecked"]) == (0, 8)
+    assert "n_rechecked" not in second.metrics
+
+
+@pytest.mark.parametrize("poisoned", [lambda _: True, lambda number: number >= 16])
+def test_poisoned_entries_are_computed_again(tiny, poisoned):
+    before = run(tiny(), subset="full")
+    as_the_release_wrote_them(poisoned)
+    with pytest.warns(UserWarning, match="32 were computed again"):
+        np.testing.assert_allclose(scores(run(tiny(), subset="full")), scores(before), atol=1e-4)
+    assert run(tiny(), subset="full").metrics["n_computed"] == 0
+
+
+def test_unmarked_entries_of_a_model_that_is_now_refused_are_not_served(monkeypatch):
+    edit_json(Path(save_model("cut", "llama"), "config.json"), num_hidden_layers=1)
+    with monkeypatch.context() as patch:
+        patch.setattr("medqa_exp.models.hf.tensors.judge_unused", lambda *_: [])
+        run("cut")
+    backend._loaded.clear()
+    as_the_release_wrote_them()
+    with pytest.raises(MedqaError, match="leaves unused"):
+        run("cut")
