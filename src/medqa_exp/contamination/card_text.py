@@ -2,8 +2,8 @@
 
 The nearest cue to the name decides: a word of training, of evaluation or of denial. It is looked
 for in the name's sentence, then in its table's head, its list's lead-in, a next sentence that
-points back at it, and its headings. Two kinds of sentence never count: one about other models, and
-one under an evaluation heading that does not speak of this model.
+points back at it, and its headings. Unless it says "this model", a sentence does not count if it
+is about other models, or stands under an evaluation heading and says of no one model what it "was".
 """
 
 import re
@@ -21,7 +21,7 @@ _CUES = re.compile(
     re.IGNORECASE,
 )
 _OTHER_MODELS = re.compile(
-    r"\b(cop(y|ies) of|baselines|(separate|other|another) (\w+ )?(model|version|variant|cop))",
+    r"\b(cop(y|ies) of|baselines|for (the )?comparison|(separate|other|another) (\w+ )?(model|version|variant|cop))",
     re.IGNORECASE,
 )
 _THIS_MODEL = re.compile(
@@ -66,7 +66,8 @@ def _declares(sentence: _Sentence, mention: re.Match[str], following: _Sentence 
         speaker = next(filter(_cues, [*around, *sentence.headings]), "")
         cues = _cues(speaker)
     section = next(filter(None, map(_cues, sentence.headings)), [])
-    elsewhere = _OTHER_MODELS.search(speaker) or set(section) == {"evaluation"}
+    of_the_set_up = set(section) == {"evaluation"} and not re.search(r"\b(was|is|has)\b", speaker)
+    elsewhere = of_the_set_up or _OTHER_MODELS.search(speaker)
     return set(cues) == {"training"} and not (elsewhere and not _THIS_MODEL.search(speaker))
 
 
