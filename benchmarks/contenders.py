@@ -88,11 +88,11 @@ def medqa_exp(job):
 
 
 def open_model(job):
-    from medqa_exp.models.cache import Cache
-    from medqa_exp.models.model import Model
-    from medqa_exp.config.schema import ModelSettings
+    from medqa_exp import run
+    from medqa_exp.config.compose import compose
 
-    return Model(ModelSettings(job["id"], job["revision"], device="cpu"), Path.cwd(), Cache(None))
+    keys = {"model.id": job["id"], "model.revision": job["revision"], "model.device": "cpu"}
+    return run.open_model(compose(["model=hf", "cache.enabled=false"], values=keys), Path.cwd())
 
 
 def _timed(embed):

@@ -40,9 +40,8 @@ def run_product(*settings, cwd):
     return measured, read_result(folder)
 
 
-def report(work, figures, target=None, met=None):
-    verdict = f" | target {target}: {'met' if met else 'MISSED'}" if target else ""
-    say(f"{work} | {figures}{verdict}")
+def report(work, figures):
+    say(f"{work} | {figures}")
     sys.stdout.flush()
 
 

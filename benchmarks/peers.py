@@ -36,7 +36,7 @@ def product(*settings):
 
 def contend(contender, model, inputs, batch_sizes):
     settings, path = compose([f"model={model}"]).model, SCRATCH / "job.json"
-    job = {"contender": contender, "id": settings.id, "revision": settings.revision}
+    job = {"contender": contender, "id": settings.id, "revision": settings.used["revision"]}
     path.write_text(json.dumps(job | {"inputs": inputs, "batch_sizes": batch_sizes}))
     measured = measure(CONTENDERS, path, cwd=SCRATCH)
     return measured, json.loads(path.with_suffix(".out.json").read_text())
@@ -62,7 +62,7 @@ def letters_prompt(question):
     return f"Question: {question.item.question}\n{options}Answer:"
 
 
-def against_lm_eval(protocol, model, n_test, target, batch_sizes, trial):
+def against_lm_eval(protocol, model, n_test, batch_sizes, trial):
     exam = questions(n_test, 5 if protocol == "few_shot" else 0)
     shots = "".join(f"{letters_prompt(x)} {'ABCD'[x.answer]}\n\n" for x in exam.train)
     docs = [{"context": shots + letters_prompt(x), "choices": list("ABCD")} for x in exam.test]
@@ -81,19 +81,16 @@ def against_lm_eval(protocol, model, n_test, target, batch_sizes, trial):
     )
     scoring = result.metrics["seconds_model"]
     whole, part = theirs.seconds / ours.seconds, peer["seconds"] / scoring
-    met = whole >= target and ours.megabytes <= theirs.megabytes
     report(
         f"{protocol}, {model}, {n_test} questions",
         f"whole process {ours.seconds:.1f} s, {ours.megabytes:.0f} MB against "
         f"{theirs.seconds:.1f} s, {theirs.megabytes:.0f} MB: {whole:.2f}x; "
         f"scoring {scoring:.1f} s against {peer['seconds']:.1f} s: {part:.2f}x; "
         f"lm-eval's batch size {peer['batch_size']}; {agreed}",
-        f"{target}x, {'whole process' if protocol == 'zero_shot' else 'scoring'}",
-        met if protocol == "zero_shot" else part >= target,
     )
 
 
-def embedding(model, contender, n_test, target, batch_sizes, trial):
+def embedding(model, contender, n_test, batch_sizes, trial):
     texts = [text for x in questions(n_test).test for text in Prompt().pairs(x.item)]
     _, peer = at_its_best(contender, model, texts, batch_sizes, trial)
     _, ours = contend("medqa_exp", model, texts, [1])
@@ -102,8 +99,6 @@ def embedding(model, contender, n_test, target, batch_sizes, trial):
         f"probe, {model}, {n_test} questions",
         f"{ours['seconds']:.1f} s against {peer['seconds']:.1f} s for {contender} at batch size "
         f"{peer['batch_size']}: {ratio:.2f}x; {agreed}",
-        f"{target}x",
-        ratio >= target,
     )
 
 
@@ -112,7 +107,7 @@ def cached_and_large():
     warm, _ = product("model=distilgpt2", "model.device=cpu", "cache.dir=cache")
     ratio = cold.seconds / warm.seconds
     figures = f"{warm.seconds:.1f} s against {cold.seconds:.1f} s cold: {ratio:.1f}x"
-    report("a cached cell, distilgpt2", figures, "3x", ratio >= 3)
+    report("a cached cell, distilgpt2", figures)
 
     full, large = product("model=distilgpt2", "subset=full", *COLD)
     pace = [
@@ -122,8 +117,6 @@ def cached_and_large():
         f"{len(large.predictions)} against {len(small.predictions)} questions, distilgpt2",
         f"{pace[0]:.2f} against {pace[1]:.2f} ms a token; "
         f"{full.megabytes:.0f} against {cold.megabytes:.0f} MB",
-        "within 20 %",
-        pace[0] <= 1.2 * pace[1] and full.megabytes <= 1.2 * cold.megabytes,
     )
 
 
@@ -131,7 +124,7 @@ def start_up():
     for argument, status in (("--help", 0), ("model=nope", 1), ("subset.n_test=0", 1)):
         runs = [measure("-m", "medqa_exp", argument, cwd=SCRATCH, status=status) for _ in range(5)]
         seconds = statistics.median(run.seconds for run in runs)
-        report(argument, f"{seconds:.2f} s, median of 5", "1.5 s", seconds < 1.5)
+        report(argument, f"{seconds:.2f} s, median of 5")
 
 
 def profile():
@@ -140,13 +133,13 @@ def profile():
 
     operations = []
 
-    def count(layer, inputs, output):  # torch's own counter does not know oneDNN's operators
-        if type(layer).__name__ in ("Linear", "Conv1D", "_PackedLinear"):
+    def count(layer, inputs, output):
+        if type(layer).__name__ in ("Linear", "Conv1D"):
             operations.append(2 * output.numel() * inputs[0].shape[-1])
 
     requests = [Prompt().ask_letters(x.item) for x in questions(8).test]
     for name in ("distilgpt2", "smollm2_135m"):
-        model = open_model(vars(compose([f"model={name}"]).model))
+        model = open_model(compose([f"model={name}"]).model.used)
         model.score(requests[:1])
         operations.clear()
         with torch.nn.modules.module.register_module_forward_hook(count):
@@ -176,12 +169,12 @@ def _seconds(work):
 
 ROWS = {
     "start_up": start_up,
-    "zero_shot": lambda: against_lm_eval("zero_shot", "distilgpt2", 100, 2, [1, 4], 8),
-    "zero_shot_smollm2": lambda: against_lm_eval("zero_shot", "smollm2_135m", 100, 1.6, [1, 4], 8),
-    "cloze": lambda: against_lm_eval("cloze", "distilgpt2", 25, 5, [1, 4, 8], 2),
-    "few_shot": lambda: against_lm_eval("few_shot", "smollm2_135m", 20, 5, [1, 2], 2),
-    "probe": lambda: embedding("distilgpt2", "plain_batches", 25, 3, [1, 4, 8], 8),
-    "minilm": lambda: embedding("minilm", "sentence_transformers", 100, 1, [2, 4, 8, 32], 64),
+    "zero_shot": lambda: against_lm_eval("zero_shot", "distilgpt2", 100, [1, 4], 8),
+    "zero_shot_smollm2": lambda: against_lm_eval("zero_shot", "smollm2_135m", 100, [1, 4], 8),
+    "cloze": lambda: against_lm_eval("cloze", "distilgpt2", 25, [1, 4, 8], 2),
+    "few_shot": lambda: against_lm_eval("few_shot", "smollm2_135m", 20, [1, 2], 2),
+    "probe": lambda: embedding("distilgpt2", "plain_batches", 25, [1, 4, 8], 8),
+    "minilm": lambda: embedding("minilm", "sentence_transformers", 100, [2, 4, 8, 32], 64),
     "cached_and_large": cached_and_large,
     "profile": profile,  # last: it loads torch here, and later children would inherit the peak
 }

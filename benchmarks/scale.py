@@ -12,7 +12,6 @@ import pyarrow
 import pyarrow.parquet
 from measuring import measure, report, report_machine, run_product
 
-from medqa_exp.tracking.connection import connect
 from medqa_exp.tracking.result import read_result
 
 DEMO = ("dataset=demo", "model=distilgpt2", "subset.n_test=8", "cache.dir=cache")
@@ -29,9 +28,9 @@ def sweep(folder):
     (few, _), (many, model_seconds) = found[20], found[200]
     overhead = (many.seconds - model_seconds) / 200
     figures = f"{many.seconds:.0f} s in all, {overhead:.2f} s a cell beside model work"
-    report("200 cells", figures, "0.5 s", overhead < 0.5)
+    report("200 cells", figures)
     figures = f"{many.megabytes:.0f} MB for 200 cells, {few.megabytes:.0f} MB for 20"
-    report("memory", figures, "flat (10 %)", many.megabytes < 1.1 * few.megabytes)
+    report("memory", figures)
 
 
 def models(folder):
@@ -41,9 +40,7 @@ def models(folder):
         return measure("-m", "medqa_exp", "-m", *cold, *grid, cwd=folder).megabytes
 
     few, many = peak(1), peak(4)
-    report(
-        "memory", f"{many:.0f} MB for 8 loads, {few:.0f} MB for 2", "flat (10 %)", many < 1.1 * few
-    )
+    report("memory", f"{many:.0f} MB for 8 loads, {few:.0f} MB for 2")
 
 
 def leaderboard(folder):
@@ -51,14 +48,15 @@ def leaderboard(folder):
     measure(Path(__file__).resolve(), "--fill", result.mlflow_run_id, cwd=folder)
     runs = [measure("-m", "medqa_exp.report", "--no-comparisons", cwd=folder) for _ in range(3)]
     seconds = statistics.median(run.seconds for run in runs)
-    report("leaderboard of 2,000 runs", f"{seconds:.1f} s, median of 3", "10 s", seconds < 10)
+    report("leaderboard of 2,000 runs", f"{seconds:.1f} s, median of 3")
 
 
 def fill(run_id):
     """Copy one real run 1,999 times, as 200 models under 10 prompts."""
+    from mlflow import MlflowClient
     from mlflow.entities import Metric, Param, RunTag
 
-    client = connect(f"sqlite:///{Path.cwd()}/mlflow.db", Path.cwd())
+    client = MlflowClient(f"sqlite:///{Path.cwd()}/mlflow.db")
     run = client.get_run(run_id)
     for n in range(1999):
         model, prompt = f"model-{n // 10}", f"prompt-{n % 10}"

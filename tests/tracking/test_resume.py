@@ -63,10 +63,13 @@ def test_subjects_are_todays(resume):
         assert named == [f"subject_n/{subject}"] * bool(subject)
 
 
-@pytest.mark.parametrize("name", ["predictions.jsonl", "result.json"])
-def test_a_damaged_artifact_costs_one_computation_and_one_run(resume, name):
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("predictions.jsonl", "{"), ("predictions.jsonl", "{}\n" * 8), ("result.json", "")],
+)
+def test_a_damaged_artifact_costs_one_computation_and_one_run(resume, name, text):
     first = resume()
-    next(Path("mlruns").rglob(name)).write_text("{")
+    next(Path("mlruns").rglob(name)).write_text(text)
     with pytest.warns(UserWarning, match=f"{first.mlflow_run_id} cannot be read"):
         second = resume()
     assert [resume().mlflow_run_id for _ in range(2)] == [second.mlflow_run_id] * 2

@@ -206,9 +206,13 @@ class Store:
             )
 
     def fetch(self, run: StoredRun) -> Result:
-        """A run's result, from its artifacts."""
+        """A finished run's result, from its artifacts."""
         with self._client(check=False), self._downloaded(run, RESULT, PREDICTIONS) as folder:
-            return read_result(folder)
+            result = read_result(folder)
+            right = sum(x["prediction"] == x["answer"] for x in result.predictions if x["scores"])
+            if right != round(run.metrics["accuracy"] * run.metrics["n_test"]):
+                raise ValueError("its predictions do not give its accuracy")
+            return result
 
     def predictions(self, runs: Sequence[StoredRun]) -> Iterator[list[dict[str, Any]]]:
         """The lines of each run's predictions.jsonl."""
