@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import fields, is_dataclass
+from functools import partial
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
@@ -18,11 +19,12 @@ def to_settings(config: DictConfig, hydra: Any, set_later: Collection[str] = ())
     """`hydra` is Hydra's own node. `set_later` names the keys that were set after composing."""
     chosen = hydra.runtime.choices
     typed = {override.lstrip("+").partition("=")[0] for override in hydra.overrides.task}
-    config = without_hydra(config)
     with config_errors():
         if OmegaConf.is_missing(config.model, "id") and config.model._target_ != HUGGING_FACE:
             config.model.id = chosen["model"]
-        values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        plain = partial(OmegaConf.to_container, resolve=True, throw_on_missing=True)
+        nodes = {key: config[key] for key in config if key != "hydra"}
+        values: Any = {key: plain(x) if OmegaConf.is_config(x) else x for key, x in nodes.items()}
     _apply_preset(values["model"], chosen["model"], "model.revision" in {*typed, *set_later})
     settings = _filled(Settings(), values, "")
     if (name := settings.prompt.name) in shipped("prompt") and name != chosen["prompt"]:

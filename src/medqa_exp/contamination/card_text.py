@@ -21,7 +21,8 @@ _CUES = re.compile(
     re.IGNORECASE,
 )
 _OTHER_MODELS = re.compile(
-    r"\b(cop(y|ies) of|baselines|for (the )?comparison|(separate|other|another) (\w+ )?(model|version|variant|cop))",
+    r"\b(cop(y|ies) of|baselines|for (the )?comparison"
+    r"|(separate|other|another) (\w+ )?(model|version|variant|cop))",
     re.IGNORECASE,
 )
 _THIS_MODEL = re.compile(
