@@ -37,6 +37,16 @@ def test_everything_works_from_the_new_place(project, monkeypatch, carry):
     assert (files(before), before.exists()) == (left, carry is shutil.copytree)
 
 
+def test_a_copy_of_an_experiment_without_runs_is_its_own(tiny, empty_store, monkeypatch, tmp_path):
+    Path("before").mkdir()
+    monkeypatch.chdir(Path(shutil.copy(empty_store, "before")).parent)
+    with pytest.raises(MedqaError, match="skipped"):
+        run(tiny("bert"), track=True)
+    monkeypatch.chdir(shutil.copytree(".", tmp_path / "after"))
+    run(tiny(), track=True)
+    assert [path.parts[-6] for path in tmp_path.glob("*/mlruns/*/*/*/result.json")] == ["after"]
+
+
 def test_a_store_that_is_only_named_from_elsewhere_stays_as_it_is(project, monkeypatch, tiny):
     before, _ = project
     monkeypatch.chdir(before.parent)

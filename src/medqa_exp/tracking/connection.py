@@ -107,7 +107,7 @@ def _client(uri: str, root: Path) -> Any:
     if (file := sqlite_file(uri)) and not (file.exists() and file.stat().st_size):
         _create_database(file, root)
     client = MlflowClient(uri)
-    if file:
+    if file and os.access(file, os.W_OK):
         relocate(file, root)
     return client
 

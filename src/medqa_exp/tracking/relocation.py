@@ -27,7 +27,7 @@ def _follow(db: sqlite3.Connection, experiment: int, old: Path, places: list[Pat
     runs = [run for run, uri in rows if local_path(uri) == old / run / "artifacts"]
     # A run's id is unique, so its folder shows where the experiment's artifacts went.
     found = [place for place in places if any((place / run).exists() for run in runs)]
-    if not runs and not old.parent.exists():
+    if not runs and (places[0].exists() or not old.parent.exists()):
         found = places
     if found and (new := found[0]).resolve() != old.resolve():
         moved = [run for run in runs if (new / run).exists() or not (old / run).exists()]

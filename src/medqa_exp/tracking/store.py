@@ -1,7 +1,6 @@
 """Writing results to MLflow, and reading them back."""
 
 import json
-import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -9,20 +8,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from medqa_exp.digest import digest
 from medqa_exp.errors import MedqaError, explain, redact
+from medqa_exp.tracking.artifacts import downloaded, drafted, try_writing
 from medqa_exp.tracking.connection import check_reachable, connect, is_server, sqlite_file
 from medqa_exp.tracking.legal import LONGEST_VALUE
-from medqa_exp.tracking.relocation import local_path
 from medqa_exp.tracking.result import (
     PREDICTIONS,
     RESULT,
     Result,
     read_predictions,
     read_result,
-    write_result,
 )
 
 PAGE_SIZE = 1000
@@ -79,7 +75,7 @@ class Store:
         with self._client(check=False) as client:
             location = client.get_experiment(experiment).artifact_location
             try:
-                self._try_writing(location)
+                try_writing(location, self.uri)
             except Exception as error:
                 raise StoreError(
                     f"The artifacts of the MLflow experiment {name!r} cannot be written to "
@@ -87,17 +83,6 @@ class Store:
                     "set tracking.experiment to a new name."
                 ) from None
         return experiment
-
-    def _try_writing(self, location: str) -> None:
-        if folder := local_path(location):
-            folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder, buffering=0) as trial:
-            trial.write(b"A trial of writing.")
-            # On Databricks, only a run's own folder is writable.
-            if not folder and not location.startswith("dbfs:"):
-                (artifacts := self._artifacts(location)).log_artifact(trial.name)
-                with suppress(Exception):  # a store may allow no deleting
-                    artifacts.delete_artifacts(Path(trial.name).name)
 
     def _experiment(self, name: str) -> str:
         """The id of the experiment, which is made if need be."""
@@ -127,12 +112,10 @@ class Store:
 
     def log(self, result: Result, run_id: str | None) -> str:
         """Complete the result's run. Doing it twice changes nothing."""
-        from medqa_exp.tracking.plots import draw_plots
-
         if run_id is None:  # opening it may have failed after the server had taken the request
             opened = self.runs_like(result, "cell", deleted_too=True)
             run_id = opened[0].id if opened else self.start(result)
-        with self._client() as client, tempfile.TemporaryDirectory() as scratch:
+        with self._client() as client:
             from mlflow.entities import Metric, Param, RunTag
 
             tags = result.tags | (
@@ -146,12 +129,8 @@ class Store:
             )
             if inputs := _dataset_inputs(result):
                 _log_inputs(client, run_id, inputs)
-            folder = Path(scratch)
-            write_result(replace(result, mlflow_run_id=run_id, logging_error=None), folder)
-            config = yaml.safe_dump(result.config, sort_keys=False, allow_unicode=True)
-            (folder / "config.yaml").write_text(redact(config), "utf-8")
-            draw_plots(result, folder)
-            client.log_artifacts(run_id, scratch)
+            with drafted(replace(result, mlflow_run_id=run_id, logging_error=None)) as folder:
+                client.log_artifacts(run_id, str(folder))
             # Last, so that a finished run is a whole one.
             client.set_terminated(run_id, result.status.upper(), result.ended_ms)
         return run_id
@@ -207,7 +186,10 @@ class Store:
 
     def fetch(self, run: StoredRun) -> Result:
         """A finished run's result, from its artifacts."""
-        with self._client(check=False), self._downloaded(run, RESULT, PREDICTIONS) as folder:
+        with (
+            self._client(check=False),
+            downloaded(run.artifact_uri, self.uri, RESULT, PREDICTIONS) as folder,
+        ):
             result = read_result(folder)
             right = sum(x["prediction"] == x["answer"] for x in result.predictions if x["scores"])
             if right != round(run.metrics["accuracy"] * run.metrics["n_test"]):
@@ -219,7 +201,7 @@ class Store:
 
         def read(run: StoredRun) -> list[dict[str, Any]]:
             try:
-                with self._downloaded(run, PREDICTIONS) as folder:
+                with downloaded(run.artifact_uri, self.uri, PREDICTIONS) as folder:
                     lines = read_predictions(folder / PREDICTIONS)
                 if len(lines) != run.metrics["n_test"]:
                     raise ValueError("the file does not have a line for each question")
@@ -232,19 +214,6 @@ class Store:
 
         with self._client(check=False), ThreadPoolExecutor(4) as pool:
             yield from pool.map(read, runs)
-
-    @contextmanager
-    def _downloaded(self, run: StoredRun, *names: str) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory() as scratch:
-            artifacts = self._artifacts(run.artifact_uri)
-            for name in names:
-                artifacts.download_artifacts(name, scratch)
-            yield Path(scratch)
-
-    def _artifacts(self, location: str) -> Any:
-        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-        return get_artifact_repository(location, tracking_uri=self.uri)
 
 
 def _pages(search: Any, *arguments: Any) -> Iterator[Any]:
