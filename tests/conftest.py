@@ -16,6 +16,11 @@ os.environ["PYTHONPATH"] = str(Path(__file__).parent)
 SHARED = Path(x).resolve() if (x := os.environ.get("MEDQA_TEST_DATA")) else None
 
 
+def pytest_itemcollected(item):
+    if {"empty_store", "hub", "shared"} & set(item.fixturenames):
+        item.add_marker("slow")
+
+
 def pytest_collection_finish():
     gc.freeze()  # each change of model collects garbage, and would walk all that was imported
 

@@ -42,7 +42,6 @@ def test_the_templates(with_case):
         run(dropping, overrides={"prompt.system": "Examiner"}, prompt="chat")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("script", ["lora-tied.py", "lora-added-tokens.py"])
 def test_the_adapters(shared, script, monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))

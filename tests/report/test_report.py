@@ -55,7 +55,6 @@ def test_an_empty_store(report):
     assert not Path("mlflow.db").exists()
 
 
-@pytest.mark.slow
 def test_the_leaderboard(study, report, monkeypatch):
     monkeypatch.setattr("medqa_exp.tracking.store.PAGE_SIZE", 2)
     output, (small, large) = report(study[0])
@@ -72,7 +71,6 @@ def test_the_leaderboard(study, report, monkeypatch):
     assert "Off the reference protocol" in output
 
 
-@pytest.mark.slow
 def test_filters(study, report):
     def count(*arguments):
         return sum(bool(x["run_id"]) for b in report(study[0], *arguments)[1] for x in b["entries"])
@@ -88,7 +86,6 @@ def test_filters(study, report):
             count("--baseline", name)
 
 
-@pytest.mark.slow
 def test_comparisons_come_from_the_stored_predictions(study, report):
     _, [board] = report(study[0], "--experiment", "medqa", "--baseline", "a/checkpoint-500")
     [family] = [one for one in board["families"] if one["prompt"] == "numbers"]
@@ -143,7 +140,6 @@ def test_repeating_a_format_does_not_narrow_the_interval():
     )
 
 
-@pytest.mark.slow
 def test_names_stay_text_in_csv_and_markdown(study, report, tmp_path):
     report(study[0], "--csv", str(tmp_path / "r.csv"), "--markdown", str(tmp_path / "r.md"))
     for name in ("r.csv", "r.comparisons.csv"):
@@ -156,7 +152,6 @@ def test_names_stay_text_in_csv_and_markdown(study, report, tmp_path):
     )
 
 
-@pytest.mark.slow
 def test_the_page_in_a_browser(study, report, browser, tmp_path):
     report(study[0], "--experiment", "medqa", "--html", str(tmp_path / "r.html"))
     page, requests = browser.new_context(offline=True).new_page(), []
@@ -173,7 +168,6 @@ def test_the_page_in_a_browser(study, report, browser, tmp_path):
     assert "legal confirmation" in page.locator("footer").inner_text()
 
 
-@pytest.mark.slow
 def test_comparing_two_runs_in_mlflows_ui(study, browser):
     from playwright.sync_api import expect
 
