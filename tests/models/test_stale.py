@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import run, scores
+from helpers import run, scores, write_jsonl
 from tiny_models import edit_json, make_network, make_tokenizer, save_model
 
 from medqa_exp import MedqaError
@@ -130,3 +130,14 @@ def test_unmarked_entries_of_a_model_that_is_now_refused_are_not_served(monkeypa
     as_the_release_wrote_them()
     with pytest.raises(MedqaError, match="leaves unused"):
         run("cut")
+
+
+def test_unmarked_entries_learn_which_continuations_begin_others(tiny):
+    rows = [
+        {"question": f"{n}?", "options": list("abcdefghij"), "answer_idx": "J"} for n in range(20)
+    ]
+    keys = {"dataset.test_file": write_jsonl("ten.jsonl", rows), "prompt.marks": "numbers"}
+    before = run(tiny("llama"), overrides=keys, subset="full")
+    as_the_release_wrote_them()
+    after = run(tiny("llama"), overrides=keys, subset="full")
+    assert (scores(after), after.metrics["n_rechecked"]) == (scores(before), 20)
