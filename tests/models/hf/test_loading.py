@@ -104,6 +104,14 @@ def test_an_unused_tensor(tiny, name, outcome):
             assert (name in str(result.warnings)) == (outcome == "warned")
 
 
+def test_a_debug_run_leaves_no_chatter_in_the_cache(monkeypatch):
+    edit_weights(save_model("model", seed=21), lambda x: x | {"v_head.weight": torch.ones(3)})
+    with monkeypatch.context() as patch:
+        patch.setenv("MEDQA_DEBUG", "1")
+        run("model")
+    assert "LOAD REPORT" not in str(run("model").warnings)
+
+
 def test_two_sets_of_weights_in_one_folder_are_refused(tiny):
     shutil.copytree(tiny(), "model")
     make_network("gpt2", seed=1).save_pretrained("model", max_shard_size="100KB")

@@ -125,7 +125,7 @@ class _Collector(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text = " ".join(record.getMessage().split())
-        if os.environ.get("MEDQA_DEBUG") or not _HARMLESS.search(text):
+        if not _HARMLESS.search(text):
             self.warnings.append(f"transformers warns of {self.about}: {text[:600]}")
 
 
@@ -134,7 +134,8 @@ def reading(source: Source) -> Iterator[list[str]]:
     """Yield the warnings that matter. Name the source in errors, and refuse it if it changed."""
     logger, collector = transformers.logging.get_logger(), _Collector(source.name)
     handlers, level, propagate = logger.handlers, logger.level, logger.propagate
-    logger.handlers, logger.propagate = [collector], False
+    shown = handlers if os.environ.get("MEDQA_DEBUG") else []  # shown, but not stored in the cache
+    logger.handlers, logger.propagate = [collector, *shown], False
     logger.setLevel(logging.WARNING)
     bars = transformers.logging.set_tqdm_hook(lambda bar, x, keys: bar(*x, **keys | {"disable": 1}))
     try:
