@@ -9,7 +9,9 @@ from medqa_exp.metrics import measure
 from medqa_exp.metrics.predictions import Predictions
 from medqa_exp.models.cache import Cache
 from medqa_exp.models.cached import CachedModel
+from medqa_exp.models.capabilities import Backend
 from medqa_exp.prompts import Prompt
+from medqa_exp.protocols import ExamProtocol
 from medqa_exp.tracking.cell import Cell
 from medqa_exp.tracking.provenance import provenance
 from medqa_exp.tracking.recording import Recording
@@ -18,7 +20,8 @@ from medqa_exp.tracking.result import Result
 
 def run_cell(settings: Settings, cell: Cell) -> Result:
     """Whatever happens is recorded and returned. Only an interrupt is raised again."""
-    protocol, prompt = settings.protocol.build(), Prompt.of(settings.prompt)
+    protocol: ExamProtocol = settings.protocol.build()
+    prompt = Prompt.of(settings.prompt)
     with Recording(settings, cell) as recording:
         exam = cell.exam or load_exam(
             settings.dataset, settings.subset, cell.root, protocol.n_train
@@ -38,6 +41,7 @@ def run_cell(settings: Settings, cell: Cell) -> Result:
 
 def open_model(settings: Settings, root: Path) -> CachedModel:
     """The cell's back end, behind the cache."""
-    backend, cache = settings.model.build(), Cache.open(settings.cache, root)
+    backend: Backend = settings.model.build()
+    cache = Cache.open(settings.cache, root)
     info = backend.open(root, cache)
     return CachedModel(settings.model.name, backend, info, cache, cache_key(settings.model, info))

@@ -42,7 +42,7 @@ def test_a_pool_is_a_value():
     exam_file("held.jsonl", ["One?"])
     dataset = DatasetSettings(name="x", folder=".", files={"dev": "held.jsonl"})
     dataset.train_file = exam_file("train.jsonl", ["One?", "Two?"])
-    exam = load_exam(dataset, SubsetSettings(), Path.cwd(), None, Pool("dev", 3, ""))
+    exam = load_exam(dataset, SubsetSettings(), Path.cwd(), None, Pool("dev", 3))
     assert [one.item.id for one in exam.test + exam.train] == ["x-dev-000", "x-train-00001"]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import MISSING, Field, fields, is_dataclass, make_dataclass
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_args, get_type_hints
 
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -88,7 +88,7 @@ def _default(key: str, declared: Field) -> Any:
 
 def _converted(key: str, value: Any, hint: Any) -> Any:
     """By the rules of the typed groups, so that C=1 is C=1.0 and has the same identity."""
-    if hint not in _SCALARS or (isinstance(value, hint) and not isinstance(value, bool | int)):
+    if hint not in _SCALARS or type(value) in (get_args(hint) or [hint]):
         return value
     typed = OmegaConf.structured(make_dataclass("Key", [("value", hint)]))
     try:

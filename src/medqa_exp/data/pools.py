@@ -73,7 +73,7 @@ def _parse(source: RowSource, dataset: DatasetSettings, pool: Pool) -> OpenedPoo
     should_be_pinned = dataset.name == reference.DATASET and not _own_file(dataset, pool)
     is_medqa = should_be_pinned or source.sha256 in reference.SHA256.values()
     questions, layout = parse(rows, dataset, pool, verbatim=is_medqa)
-    if should_be_pinned and source.sha256 != pool.medqa_sha256:
+    if should_be_pinned and source.sha256 != reference.SHA256[pool.name]:
         rows.warnings.append(
             f"{source.name} is not the pinned MedQA {pool.name} file (its SHA-256 differs), "
             "so this run is off the reference protocol."

@@ -7,8 +7,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from string import ascii_uppercase
 
-from medqa_exp import reference
-
 LETTERS = ascii_uppercase
 
 
@@ -36,14 +34,13 @@ class Pool:
 
     name: str
     id_digits: int
-    medqa_sha256: str  # of MedQA's pinned file
 
     def item_id(self, dataset: str, index: int) -> str:
         return f"{dataset}-{self.name}-{index:0{self.id_digits}d}"
 
 
-TEST = Pool("test", 4, reference.SHA256["test"])
-TRAIN = Pool("train", 5, reference.SHA256["train"])
+TEST = Pool("test", 4)
+TRAIN = Pool("train", 5)
 
 
 def question_key(item: Item) -> str:

@@ -12,6 +12,7 @@ from medqa_exp.errors import MedqaError
 from medqa_exp.metrics.scored import Scored
 
 NO_ANSWER = -1
+OWN_KEYS = ("item_id", "answer", "prediction", "scores")  # of a line; the rest are details
 
 
 @dataclass(frozen=True)
@@ -87,5 +88,5 @@ def _check_fit(questions: Sequence[Question], scored: Scored) -> None:
     for name, values in lists.items():
         if values is not None and len(values) != len(questions):
             raise MedqaError(f"The protocol's `{name}` does not have an entry for each question.")
-    if taken := scored.details.keys() & {"item_id", "answer", "prediction", "scores"}:
+    if taken := scored.details.keys() & OWN_KEYS:
         raise MedqaError(f"The protocol's details cannot replace `{min(taken)}`: rename that key.")

@@ -130,7 +130,8 @@ class CachedModel:
             log.warning(
                 "Cached values of %s differ from a fresh computation, so %d were computed again. "
                 "Earlier runs that used them should be repeated.",
-                *(self.name, len(doubtful)),
+                self.name,
+                len(doubtful),
             )
             self._cache.discard(doubtful)
             return {key: x for key, x in found.items() if x[0].get("mark") == self.info.mark}

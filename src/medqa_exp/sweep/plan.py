@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ def plan_sweep(
 ) -> list[Planned]:
     """`loader` is Hydra's, and `cells` has each cell's overrides."""
 
+    @cache
     def options(group: str) -> list[str]:
         return loader.get_group_options(group, overrides=list(master.hydra.overrides.hydra))
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import psutil
 
+from medqa_exp.metrics.predictions import OWN_KEYS
 from medqa_exp.metrics.scored import Scored
 from medqa_exp.tracking.result import Result
 from medqa_exp.tracking.store import Store, StoredRun, StoreError
 
 log = logging.getLogger(__name__)
 
-_OF_EVERY_LINE = ("item_id", "answer", "prediction", "scores", "truncated")
 # Params, tags and metrics that say where, when and with what effort a cell ran.
 _CIRCUMSTANCE = re.compile(
     r"sweep|cell|variant|host|pid|version\..*|resume|scores_from|.*_source|(model\.)?device|threads"
@@ -64,9 +64,9 @@ def scores_of(result: Result) -> Scored:
     answered = [letter is not None for letter in columns["prediction"]]
     return Scored(
         scores=columns["scores"],
-        truncated=columns["truncated"],
+        truncated=columns.pop("truncated"),
         are_log_probs=result.scoring["are_log_probs"],
-        details={key: values for key, values in columns.items() if key not in _OF_EVERY_LINE},
+        details={key: values for key, values in columns.items() if key not in OWN_KEYS},
         metrics=result.scoring["metrics"],
         answered=answered if "n_unanswered" in result.metrics else None,
     )

@@ -113,8 +113,7 @@ class Store:
     def log(self, result: Result, run_id: str | None) -> str:
         """Complete the result's run. Doing it twice changes nothing."""
         if run_id is None:  # opening it may have failed after the server had taken the request
-            opened = self.runs_like(result, "cell", deleted_too=True)
-            run_id = opened[0].id if opened else self.start(result)
+            run_id = opened.id if (opened := self.run_of(result)) else self.start(result)
         with self._client() as client:
             from mlflow.entities import Metric, Param, RunTag
 
@@ -149,6 +148,10 @@ class Store:
         """The runs of the result's experiment that share this tag with it, newest first."""
         query = f"tags.{tag} = '{result.tags[tag]}'"
         return self.search([_experiment_of(result)], query, deleted_too=deleted_too)
+
+    def run_of(self, result: Result) -> StoredRun | None:
+        """The run that was opened for this very cell, even if a user has deleted it."""
+        return next(iter(self.runs_like(result, "cell", deleted_too=True)), None)
 
     def note_resumed(self, earlier: Result, now: Result) -> None:
         """Make an earlier run part of this sweep, and the one that reports show."""

@@ -15,7 +15,7 @@ def sync(folder: Path, store: Store) -> bool:
         result = read_result(folder)
         if result.status == "skipped":
             return False
-        run = next(iter(store.runs_like(result, "cell", deleted_too=True)), None)
+        run = store.run_of(result)
         if run and run.status == result.status.upper():
             run_id, logged = run.id, False
         elif twin := _logged_by_resume(result, store):
