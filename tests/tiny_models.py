@@ -1,5 +1,6 @@
 """Small random models of real architectures, and the plain computation to check against."""
 
+import copy
 import json
 from functools import cache
 from pathlib import Path
@@ -15,7 +16,26 @@ CHAT = (
     "{{ bos_token }}{% for m in messages %}[{{ m.role }}]\n{{ m.content }}\n{% endfor %}"
     "{% if add_generation_prompt %}[assistant]\n{% endif %}"
 )
-ENCODERS = ("bert", "roberta", "mpnet")
+ENCODERS = ("bert", "roberta", "mpnet", "distilbert", "modernbert", "xlm-roberta")
+ENCODER_DECODERS = ("t5", "mt5", "longt5", "bart")
+# Each vision-language model's language model, where it may have any.
+VISION = {"gemma3": "gemma3_text", "llava": "llama", "llava_next": "mistral", "idefics3": "llama"}
+VISION |= {"mistral3": "mistral", "llama4": "llama4_text"}
+VISION |= {x: f"{x}_text" for x in ("qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe")}
+_WINDOW = {"sliding_window": 16}
+_LAYERS = _WINDOW | {"layer_types": ["sliding_attention", "full_attention"]}
+_SWITCH = _WINDOW | {"use_sliding_window": True, "max_window_layers": 1}
+# What gives each architecture a sliding window that the tests' texts pass.
+SLIDING = {
+    **dict.fromkeys(("mistral", "mixtral", "ministral", "ministral3", "phi3"), _WINDOW),
+    **dict.fromkeys(("gemma2", "gemma3_text", "gpt_oss", "cohere2", "olmo3"), _LAYERS),
+    **dict.fromkeys(
+        ("qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "qwen2_vl", "qwen2_5_vl"), _SWITCH
+    ),
+    "smollm3": _LAYERS | {"use_sliding_window": True},
+}
+_T5 = {"d_kv": 8, "d_ff": 32, "num_decoder_layers": 1, "decoder_start_token_id": 1}
+_SECTIONS = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 1, 1]}
 _EXPERTS = {"num_experts_per_tok": 2}
 _SPECIAL_SETTINGS = {
     "gemma2": {"query_pre_attn_scalar": 8, "final_logit_softcapping": 3.0},
@@ -25,7 +45,21 @@ _SPECIAL_SETTINGS = {
     "granite": {"logits_scaling": 4.0},
     "mamba": {"state_size": 4},
     "gpt_neo": {"attention_types": [[["global", "local"], 1]], "window_size": 16},
-    "t5": {"d_kv": 8, "d_ff": 32, "num_decoder_layers": 1},
+    "t5": _T5,
+    "mt5": _T5,
+    "longt5": _T5 | {"local_radius": 5},
+    "bart": {"decoder_layers": 1, "decoder_attention_heads": 4, "init_std": 0.2}
+    | {"encoder_ffn_dim": 48, "decoder_ffn_dim": 48},
+    "opt": {"ffn_dim": 48, "init_std": 0.2},
+    "distilbert": {"hidden_dim": 48},
+    "modernbert": {"local_attention": 16, "cls_token_id": 2, "sep_token_id": 3},
+    "gpt_oss": {"num_local_experts": 4, **_EXPERTS},
+    "qwen2_moe": {"num_experts": 4, "moe_intermediate_size": 16, **_EXPERTS}
+    | {"shared_expert_intermediate_size": 16},
+    "llama4_text": {"num_local_experts": 4, "intermediate_size_mlp": 48},
+    **{f"{x}_text": {"rope_parameters": _SECTIONS} for x in ("qwen2_vl", "qwen2_5_vl", "qwen3_vl")},
+    "qwen3_vl_moe_text": {"rope_parameters": _SECTIONS, "num_experts": 4, **_EXPERTS}
+    | {"moe_intermediate_size": 16},
 }
 
 
@@ -57,25 +91,49 @@ def make_tokenizer(style):
     )
 
 
-def make_network(kind, seed=0, **changes):
+def make_config(kind, **changes):
+    if kind in VISION:
+        config = transformers.AutoConfig.for_model(kind)
+        config.text_config = make_config(VISION[kind], **changes)
+        small = dict.fromkeys(("hidden_size", "embed_dim", "out_hidden_size"), 32)
+        small |= dict.fromkeys(("intermediate_size", "vision_output_dim"), 32)
+        small |= dict.fromkeys(("projector_input_dim", "projector_output_dim"), 32)
+        small |= {"num_hidden_layers": 1, "depth": 1, "num_attention_heads": 4, "num_heads": 4}
+        config.vision_config.update(
+            {k: x for k, x in small.items() if hasattr(config.vision_config, k)}
+        )
+        return config
     settings = {"vocab_size": 600, "hidden_size": 32, "num_hidden_layers": 2}
     settings |= {"pad_token_id": 1, "bos_token_id": 2, "eos_token_id": 3, "initializer_range": 0.2}
     if kind != "mamba":
         settings |= {"num_attention_heads": 4, "intermediate_size": 48}
-    if kind not in ("mamba", "bloom", "t5"):
+    if kind not in ("mamba", "bloom", "t5", "mt5", "longt5"):
         settings |= {"max_position_embeddings": 1024, "num_key_value_heads": 2}
-    if kind.startswith(("gemma", "qwen3")):
+    if kind.startswith(("gemma", "qwen3", "gpt_oss", "glm", "ministral", "llama4")):
         settings["head_dim"] = 8
     settings |= _SPECIAL_SETTINGS.get(kind, {}) | changes
+    return transformers.AutoConfig.for_model(kind, **copy.deepcopy(settings))
+
+
+def make_network(kind, seed=0, **changes):
     torch.manual_seed(seed)
-    is_causal = kind not in (*ENCODERS, "t5")
-    auto = transformers.AutoModelForCausalLM if is_causal else transformers.AutoModel
-    return auto.from_config(transformers.AutoConfig.for_model(kind, **settings)).eval()
+    auto = transformers.AutoModel if kind in ENCODERS else transformers.AutoModelForCausalLM
+    if kind in ENCODER_DECODERS:
+        auto = transformers.AutoModelForSeq2SeqLM
+    elif kind in VISION:
+        auto = transformers.AutoModelForImageTextToText
+    return auto.from_config(make_config(kind, **changes)).eval()
 
 
 def save_model(folder, kind="gpt2", seed=0, **changes):
     make_network(kind, seed, **changes).save_pretrained(folder)
-    style = "both" if kind in (*ENCODERS, "t5") else "pieces" if kind == "llama" else "bytes"
+    style = (
+        "both"
+        if kind in (*ENCODERS, *ENCODER_DECODERS)
+        else "pieces"
+        if kind == "llama"
+        else "bytes"
+    )
     make_tokenizer(style).save_pretrained(folder)
     return folder
 
@@ -93,7 +151,15 @@ def edit_json(path, **changes):
 def log_prob(network, context, continuation):
     """One text, every logit, no tricks."""
     ids = [*context, *continuation]
-    log_probs = network(torch.tensor([ids[:-1]])).logits[0].log_softmax(-1)
+    if network.config.is_encoder_decoder:
+        written = torch.tensor(
+            [[network.generation_config.decoder_start_token_id, *continuation[:-1]]]
+        )
+        log_probs = (
+            network(torch.tensor([context]), decoder_input_ids=written).logits[0].log_softmax(-1)
+        )
+        return sum(log_probs[place, token].item() for place, token in enumerate(continuation))
+    log_probs = network(torch.tensor([ids[:-1]])).logits[0].float().log_softmax(-1)
     return sum(log_probs[place - 1, ids[place]].item() for place in range(len(context), len(ids)))
 
 
@@ -101,6 +167,12 @@ def log_prob(network, context, continuation):
 def greedy(network, prompt, count):
     """The whole text again for each token, with no cache."""
     ids = list(prompt)
+    if network.config.is_encoder_decoder:
+        written = [network.generation_config.decoder_start_token_id]
+        for _ in range(count):
+            output = network(torch.tensor([ids]), decoder_input_ids=torch.tensor([written]))
+            written.append(output.logits[0, -1].argmax().item())
+        return written[1:]
     for _ in range(count):
         ids.append(network(torch.tensor([ids]), use_cache=False).logits[0, -1].argmax().item())
     return ids[len(prompt) :]
@@ -108,15 +180,17 @@ def greedy(network, prompt, count):
 
 @torch.no_grad()
 def mean_vector(network, ids):
-    return network.base_model(torch.tensor([list(ids)])).last_hidden_state[0].mean(0).numpy()
+    network = network.get_encoder() if network.config.is_encoder_decoder else network
+    states = network(torch.tensor([list(ids)]), output_hidden_states=True).hidden_states[-1]
+    return states[0].mean(0).numpy()
 
 
 class Plain:
     """The plain computation for a saved causal model."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, **options):
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        self.network = transformers.AutoModelForCausalLM.from_pretrained(folder).eval()
+        self.network = transformers.AutoModelForCausalLM.from_pretrained(folder, **options).eval()
 
     def tokens(self, context, continuation):
         head, whole = self.tokenizer([context, context + continuation])["input_ids"]

@@ -68,8 +68,8 @@ def _choose(exam: Exam, wanted: str) -> Item:
 
 def _show_request(windowed: WindowedTokenizer, request: Request) -> None:
     read, tokenizer = windowed.request(request), windowed.tokenizer
-    n_context = len(read.inputs[0]) - len(read.targets[0]) + 1
-    text = tokenizer.decode(read.inputs[0][:n_context]) if read.truncated else read.text
+    text = tokenizer.decode(read.context) if read.truncated else read.text
+    n_context = len(read.context)
     say(text)
     cut = ", after losing its start" * read.truncated
     say(f"--- {n_context} tokens{cut}, ending in {json.dumps(text[-12:])}. Continuations:", "dim")

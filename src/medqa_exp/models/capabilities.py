@@ -34,9 +34,10 @@ class ModelInfo:
     dtype: str | None = None
     cards: Sequence[tuple[str, str | None]] = ()  # hub id or folder, and revision; its own first
     state: Sequence[Any] = ()  # in place of `revision` in the identity: all that decides a number
-    libraries: Sequence[str] = ()  # their versions, which are in the cache's keys alone
+    libraries: Sequence[str] = ()  # their versions, and all else that is in the cache's keys alone
     mark: str = ""  # what was stored under another mark is checked before it is used
     reuse: Literal["always", "on_resume", "never"] = "always"  # of what the cache holds
+    quantization: str | None = None
 
 
 @dataclass(frozen=True)

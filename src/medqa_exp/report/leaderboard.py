@@ -141,7 +141,7 @@ def _board(runs: list[StoredRun]) -> Board:
 
 
 _DETAILS = {  # what can tell apart two things of one name
-    "model": ("model.id", "model_revision", "dtype", "window", "model.base_url"),
+    "model": ("model.id", "model_revision", "dtype", "quantization", "window", "model.base_url"),
     "protocol_label": ("subset.train_seed", "subset.n_train"),
 }
 

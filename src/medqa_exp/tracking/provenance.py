@@ -91,6 +91,7 @@ def provenance(settings: Settings, exam: Exam, info: ModelInfo, root: Path) -> d
         "model_source": info.source or model.id,
         "model_revision": info.revision,
         "dtype": info.dtype or "",
+        **({"quantization": info.quantization} if info.quantization else {}),
         "window": info.window or "unlimited",
         **identify(settings, exam, info),
         "prompt_label": "reference" if is_reference_prompt else prompt.name,

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _CIRCUMSTANCE = re.compile(
     r"sweep|cell|variant|host|pid|version\..*|resume|scores_from|.*_source|(model\.)?device|threads"
     r"|engine.*|model\.(base|revision|concurrency|timeout|retries)|served_as|seconds_.*"
-    r"|n_(cached|computed|rechecked)|tokens_computed"
+    r"|model\.(device_map|batch_tokens)|n_(cached|computed|rechecked)|tokens_computed"
 )
 
 

@@ -50,6 +50,22 @@ def check(folder, network, **overrides):
     return found
 
 
+def test_an_adapter_on_an_offloaded_base():
+    adapted = tuned(target_modules=["q_proj", "lm_head"], embeddings=False)
+    device_map = dict.fromkeys(("model.embed_tokens", "model.rotary_emb", "model.layers.0"), "cpu")
+    device_map |= dict.fromkeys(("model.layers.1", "model.norm", "lm_head"), "disk")
+    check("adapter", adapted, **{"model.device_map": device_map})
+
+
+def test_an_adapter_on_a_quantised_base():
+    tuned()
+    config = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    base = transformers.AutoModelForCausalLM.from_pretrained("base", quantization_config=config)
+    check(
+        "adapter", peft.PeftModel.from_pretrained(base, "adapter"), **{"model.quantization": "4bit"}
+    )
+
+
 @pytest.mark.parametrize(
     "settings",
     [

@@ -31,6 +31,16 @@ def read(template, continuation="A", **request):
     )
 
 
+@pytest.mark.parametrize("start", ["", "{{ bos_token }}"])
+def test_a_processors_template_gets_parts_and_one_start_token(start):
+    texts = (
+        "{% for x in m.content | selectattr('type', 'equalto', 'text') %}{{ x.text }}{% endfor %}"
+    )
+    found = read(start + TURNS.replace("{{ m.content }}", texts), system="S")
+    assert found.text.endswith("<system>S|<user>Q2|")
+    assert (found.context[0], found.context.tolist().count(2)) == (2, 1)
+
+
 def test_the_date_is_fixed():
     text = read("{{ strftime_now('%Y-%m-%d') }} " + TURNS).text
     assert text.startswith("2024-07-26 ")
@@ -109,7 +119,7 @@ def test_the_users_spacing_stands_unless_the_examples_lose_it():
             {"examples": EXAMPLE, "system": "S"},
             "protocol.shots.*One!",
         ),
-        ("{% for part in messages[0].content %}{{ part.text }}{% endfor %}x", {}, "drops user"),
+        ("{{ messages[0].role }}", {}, "drops user"),
     ],
 )
 def test_a_turn_that_would_be_lost_is_refused(template, request_, message):

@@ -6,21 +6,21 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import chisquare
-from tiny_models import greedy, make_network
+from tiny_models import ENCODER_DECODERS, SLIDING, greedy, make_network
 
 from medqa_exp import MedqaError
-from medqa_exp.models.hf.architectures import SHAREABLE
+from medqa_exp.models.hf.architectures import SHAREABLE, SHAREABLE_VISION, WRAPPERS
 from medqa_exp.models.hf.decoding import Decoder, Draft
-from medqa_exp.models.hf.engine import Engine
 from medqa_exp.models.hf.rows import Path, Rows
+from medqa_exp.models.hf.tuning import tuned_engine
 
 RNG = np.random.default_rng(0)
 PROMPTS = [RNG.integers(4, 600, n).astype(np.int32) for n in (30, 7, 18, 18, 25, 1)]
 
 
 def decoder_of(kind, **changes):
-    decoder = Decoder(Engine(make_network(kind, **changes), causal=True))
-    decoder.engine.budgets[True] = 50  # so that prompts are read in several groups
+    decoder = Decoder(tuned_engine(make_network(kind, **changes), with_head=True))
+    decoder.engine.batch_tokens = 50  # so that prompts are read in several groups
     return decoder
 
 
@@ -40,19 +40,27 @@ def check(decoder, plain, window=1024):
     return decoder.path
 
 
-@pytest.mark.parametrize("kind", sorted(SHAREABLE))
+@pytest.mark.parametrize("kind", sorted(SHAREABLE | SHAREABLE_VISION | WRAPPERS))
 def test_the_merged_path(kind):
     assert check(decoder_of(kind), make_network(kind)) is Path.MERGED
 
 
-@pytest.mark.parametrize("kind", ["mistral", "gemma2", "gemma3_text"])
-@pytest.mark.parametrize("path", [Path.MERGED, Path.PADDED])
-def test_texts_longer_than_a_sliding_window(kind, path):
-    (decoder := decoder_of(kind, sliding_window=16)).path = path
-    check(decoder, make_network(kind, sliding_window=16))
+@pytest.mark.parametrize("kind", SLIDING)
+def test_texts_longer_than_a_sliding_window(kind):
+    decoder, plain = decoder_of(kind, **SLIDING[kind]), make_network(kind, **SLIDING[kind])
+    assert check(decoder, plain) is Path.MERGED
+    decoder.path = Path.PADDED
+    check(decoder, plain)
 
 
-@pytest.mark.parametrize("kind", ["bloom", "gpt_neo", "opt", "mamba"])
+@pytest.mark.parametrize("kind", ENCODER_DECODERS)
+def test_an_encoder_decoder(kind, monkeypatch):
+    monkeypatch.setattr("medqa_exp.models.hf.decoding._FIRST_STRETCH", 2)  # replies are read again
+    path = check(decoder_of(kind), make_network(kind))
+    assert path is (Path.UNPADDED if kind == "longt5" else Path.PADDED)
+
+
+@pytest.mark.parametrize("kind", ["bloom", "gpt_neo", "llama4_text", "mamba"])
 def test_other_architectures_keep_a_cache(kind):
     assert check(decoder_of(kind), make_network(kind)) in (Path.PADDED, Path.UNPADDED)
 
@@ -73,11 +81,11 @@ def test_a_reply_that_crosses_into_long_positions():
 
 def test_a_network_that_ignores_its_mask_or_its_cache_takes_a_slower_path():
     for dropped, path in (("attention_mask", Path.UNPADDED), ("cache", Path.UNCACHED)):
-        decoder = decoder_of("opt")
+        decoder = decoder_of("gpt_neo")
         decoder.network.register_forward_pre_hook(
             lambda _, x, keys, dropped=dropped: (x, keys | {dropped: None}), with_kwargs=True
         )
-        assert check(decoder, make_network("opt")) is path
+        assert check(decoder, make_network("gpt_neo")) is path
 
 
 def samples(places, seeds=range(4)):

@@ -1,14 +1,25 @@
 """Every path of the engine against one text at a time."""
 
+from functools import partial
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
-from tiny_models import ENCODERS, log_prob, make_network, mean_vector
+from tiny_models import (
+    ENCODER_DECODERS,
+    ENCODERS,
+    SLIDING,
+    log_prob,
+    make_network,
+    mean_vector,
+)
 
 from medqa_exp import MedqaError
-from medqa_exp.models.hf.architectures import SHAREABLE
-from medqa_exp.models.hf.engine import Engine
+from medqa_exp.models.hf import attention, kernels
+from medqa_exp.models.hf.architectures import MASKING, SHAREABLE, SHAREABLE_VISION, WRAPPERS
 from medqa_exp.models.hf.prefix_tree import PrefixTree
+from medqa_exp.models.hf.tuning import Trial, tuned_engine
 
 
 def branching(seed, count=14):
@@ -28,56 +39,179 @@ def gathered(batches):
     return np.array([value for _, value in sorted(pairs, key=lambda pair: pair[0])])
 
 
-def check(engine, plain, budget=23):
+def check(engine, plain, batch_tokens=23):
     """Returns why the plain path ran, if it did."""
     sequences = branching(0)
-    engine.budgets = {True: budget, False: budget * 5}
+    engine.batch_tokens = batch_tokens if engine.never_shared is None else batch_tokens * 5
     vectors = gathered(engine.embed(sequences))
     np.testing.assert_allclose(
         vectors, [mean_vector(plain, x.tolist()) for x in sequences], atol=1e-4
     )
     assert (vectors[3] == vectors[-2]).all()
-    if hasattr(plain, "generate"):
+    if plain.can_generate():
         splits = [(x[: -1 - i % 4], x[-1 - i % 4 :]) for i, x in enumerate(sequences)]
-        found = gathered(engine.score([x[:-1] for x in sequences], [tail for _, tail in splits]))
+        inputs = [x[:-1] for x in sequences]
+        if plain.config.is_encoder_decoder:  # and some contexts have several continuations
+            splits += [(splits[i][0], x[:n]) for i in (0, 5) for n, x in enumerate(inputs[:3], 1)]
+            inputs = [head for head, _ in splits]
+        found = gathered(engine.score(inputs, [tail for _, tail in splits]))
         expected = [log_prob(plain, head.tolist(), tail.tolist()) for head, tail in splits]
         np.testing.assert_allclose(found, expected, atol=1e-3)
     return engine.why_not_shared(sequences)
 
 
 def engine_and_twin(kind, **changes):
-    engine = Engine(make_network(kind, **changes), causal=kind not in ENCODERS)
+    engine = tuned_engine(make_network(kind, **changes), with_head=kind not in ENCODERS)
+    assert engine.warnings == []
     return engine, make_network(kind, **changes)
 
 
-@pytest.mark.parametrize("kind", sorted(SHAREABLE))
+@pytest.mark.parametrize("kind", sorted(SHAREABLE | SHAREABLE_VISION | WRAPPERS))
 def test_the_shared_path(kind):
     assert check(*engine_and_twin(kind)) is None
 
 
-@pytest.mark.parametrize("kind", ["mistral", "gemma2", "gemma3_text", "qwen2"])
-def test_texts_longer_than_a_sliding_window(kind):
-    on = {"use_sliding_window": True, "max_window_layers": 0} if kind == "qwen2" else {}
-    assert "sliding window" in check(*engine_and_twin(kind, sliding_window=16, **on))
+@pytest.mark.parametrize("kind", SLIDING)
+def test_texts_longer_than_a_sliding_window_share_too(kind):
+    engine, plain = engine_and_twin(kind, **SLIDING[kind])
+    assert check(engine, plain) is None
+    text = branching(0)[0].tolist()
+    assert abs(mean_vector(plain, text) - mean_vector(make_network(kind), text)).max() > 1e-3
 
 
-@pytest.mark.parametrize("kind", ["bloom", "mamba", "gpt_neo", "opt", *ENCODERS])
-def test_the_plain_path(kind):
-    assert check(*engine_and_twin(kind)) is not None
+@pytest.mark.parametrize(
+    "kind", ["bloom", "mamba", "gpt_neo", "llama4_text", "llama4", *ENCODERS, *ENCODER_DECODERS]
+)
+def test_the_plain_path(kind, monkeypatch):
+    monkeypatch.setattr("medqa_exp.models.hf.engine._PADDING", {"cpu": 0.6})
+    engine, plain = engine_and_twin(kind)
+    assert check(engine, plain) is not None
+    assert engine.pads == (kind != "longt5")
+    assert {*ENCODERS, *ENCODER_DECODERS} >= MASKING
 
 
-def test_positions_that_depend_on_the_longest_text():
+def test_the_plain_path_batches_texts_of_unequal_length():
+    engine, shapes = engine_and_twin("bloom")[0], []
+    engine.network.transformer.h[0].register_forward_pre_hook(
+        lambda _, x: shapes.append(x[0].shape)
+    )
+    gathered(engine.embed([np.arange(4, 4 + n, dtype=np.int32) for n in (100, 40, 98, 96, 39)]))
+    assert [shape[:2] for shape in shapes] == [(3, 100), (2, 40)]
+
+
+def test_only_the_texts_that_change_the_position_encoding_leave_the_shared_path():
     rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [9.0] * 4}
     changes = {"rope_parameters": rope, "original_max_position_embeddings": 30}
-    assert "longest text" in check(*engine_and_twin("phi3", **changes))
+    engine, plain = engine_and_twin("phi3", **changes)
+    assert "over 30 tokens" in check(engine, plain)
+    text, engine.tokens_computed = branching(0)[0], 0
+    gathered(engine.embed([text, text[:30], text[:20]]))
+    assert engine.tokens_computed == 45 + 30
 
 
-def test_a_network_that_ignores_the_mask_is_caught():
-    network = make_network("llama")
-    network.model.register_forward_pre_hook(
-        lambda _, args, kwargs: (args, kwargs | {"attention_mask": None}), with_kwargs=True
-    )
-    assert "trial" in check(Engine(network, causal=True), make_network("llama"))
+def test_the_trial_says_why_the_shared_path_failed():
+    def shift(_, x, keys):
+        return x, keys | ({"position_ids": 2 * keys["position_ids"]} if "branches" in keys else {})
+
+    def refuse(_, x, keys):
+        if "branches" in keys:
+            raise KeyError("no kernel for this")
+
+    for hook, why in (
+        (shift, "gave other numbers, by"),
+        (refuse, "KeyError: 'no kernel for this'"),
+    ):
+        network = make_network("llama")
+        network.model.register_forward_pre_hook(hook, with_kwargs=True)
+        engine = tuned_engine(network, with_head=True)
+        assert why in check(engine, make_network("llama"))
+        assert [why in warning and "slower" in warning for warning in engine.warnings] == [True]
+        assert type(network.model.norm).__name__ == "LlamaRMSNorm"
+
+
+def test_a_network_that_depends_on_a_rows_length_is_not_padded():
+    def scaled_by_length():
+        network = make_network("bloom")
+        network.transformer.h[0].mlp.register_forward_hook(lambda _, x, y: y + x[0].shape[1] * x[0])
+        return network
+
+    engine = tuned_engine(scaled_by_length(), with_head=True)
+    assert (engine.pads, "a trial of padding gave other" in str(engine.warnings)) == (False, True)
+    check(engine, scaled_by_length())
+
+
+def test_the_trial_allows_for_the_rounding_of_a_deep_network():
+    network = make_network("llama", num_hidden_layers=24, initializer_range=0.4).bfloat16()
+    network.set_attn_implementation("eager")  # kernels that round otherwise, as on a GPU
+    engine = tuned_engine(network, with_head=True)
+    plain, shared = Trial(engine).plain[:, -6:], Trial(engine).shared()
+    assert (shared - plain).norm() > 0.05 * plain.norm()
+    assert engine.never_shared is None
+
+
+def documented_varlen(query, keys, values, query_bounds, key_bounds, most_q, most_k, **options):
+    """What torch's kernel for GPUs computes, a query at a time."""
+    assert query_bounds.dtype == key_bounds.dtype == torch.int32
+    assert (query_bounds.diff().max(), key_bounds.diff().max()) == (most_q, most_k)
+    (left, right), repeats = options["window_size"], query.shape[1] // keys.shape[1]
+    assert (right, options["enable_gqa"]) == (0, repeats > 1)
+    keys, values = (x.repeat_interleave(repeats, 1) for x in (keys, values))
+    found = torch.empty_like(query)
+    for (q0, q1), (k0, k1) in zip(pairwise(query_bounds), pairwise(key_bounds), strict=True):
+        for row in range(q0, q1):
+            last = k1 - (q1 - row)
+            seen = slice(k0 if left < 0 else max(k0, last - left), last + 1)
+            weights = (keys[seen] * query[row]).sum(-1) * (
+                options["scale"] or query.shape[2] ** -0.5
+            )
+            found[row] = (weights.softmax(0)[..., None] * values[seen]).sum(0)
+    return found
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "gemma3_text", "gemma2"])
+def test_what_flash_attention_is_asked_for(kind, monkeypatch):
+    monkeypatch.setattr(attention, "has_flash", lambda *_: True)
+    monkeypatch.setattr(attention, "varlen_attn", documented_varlen)
+    engine, plain = engine_and_twin(kind, **SLIDING.get(kind, {}))
+    assert (engine.flash, check(engine, plain)) == (True, None)
+
+
+@pytest.mark.parametrize("fault", ["is missing", "ignores the window"])
+def test_flash_attention_that_fails_its_trial_is_left_out(fault, monkeypatch):
+    monkeypatch.setattr(attention, "has_flash", lambda *_: True)  # a CPU has no such kernel
+    if fault == "ignores the window":
+        monkeypatch.setattr(
+            attention,
+            "varlen_attn",
+            lambda *x, **keys: documented_varlen(*x, **keys | {"window_size": (-1, 0)}),
+        )
+    engine = tuned_engine(make_network("llama"), with_head=True)
+    assert "Flash attention is not used" in str(engine.warnings)
+    assert (engine.flash, check(engine, make_network("llama"))) == (False, None)
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "qwen2", "bert"])
+def test_products_by_onednn(kind, monkeypatch):
+    monkeypatch.setattr(kernels, "prefers_onednn", torch.backends.mkldnn.is_available)
+    monkeypatch.setattr(kernels, "_FEWEST_PRODUCTS", 1)
+    check(*engine_and_twin(kind))
+
+
+def test_float32_stays_float32_where_the_process_allows_less(request):
+    engine, seen = engine_and_twin("llama")[0], []
+    products = torch.backends.cuda.matmul
+    request.addfinalizer(partial(setattr, products, "fp32_precision", products.fp32_precision))
+    products.fp32_precision = "tf32"
+    engine.network.model.register_forward_hook(lambda *_: seen.append(products.fp32_precision))
+    gathered(engine.embed(branching(0)[:1]))
+    assert (seen, products.fp32_precision) == (["ieee"], "tf32")
+
+
+def test_results_are_handed_on_while_the_work_goes_on(monkeypatch):
+    monkeypatch.setattr("medqa_exp.models.hf.batches._SPELL_SECONDS", 0)
+    engine, plain = engine_and_twin("llama")
+    check(engine, plain)
+    assert len(list(engine.embed(branching(0)))) > 3
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -106,8 +240,8 @@ def test_the_batch_is_halved_when_memory_runs_out(kind, room):
             raise torch.OutOfMemoryError
 
     engine.network.transformer.h[-1].register_forward_pre_hook(allocate)
-    check(engine, plain, budget=500)
-    assert engine.budgets[kind == "gpt2"] < 100
+    check(engine, plain, batch_tokens=500)
+    assert engine.batch_tokens < 100
     room = 0
     with pytest.raises(MedqaError, match="smallest batch"):
         gathered(engine.embed(branching(0)))

@@ -10,7 +10,6 @@ from services import free_port
 from tiny_models import edit_json, edit_weights, make_network, make_tokenizer, save_model
 
 from medqa_exp import MedqaError, evaluate
-from medqa_exp.models.hf import loading
 from medqa_exp.models.hf.backend import _loaded
 
 
@@ -22,7 +21,10 @@ from medqa_exp.models.hf.backend import _loaded
         ("bert", 1024, False),
         ("roberta", 1022, False),
         ("mpnet", 1022, False),
-        ("t5", None, False),
+        ("t5", None, True),
+        ("longt5", None, True),
+        ("llama4_text", 1024, True),
+        ("qwen2_5_vl", 1024, True),
     ],
 )
 def test_the_window_and_the_capabilities(tiny, kind, window, can_score):
@@ -178,15 +180,6 @@ def test_one_model_is_held_at_a_time_and_loaded_once(tiny):
     run(tiny("llama"))
     assert len(_loaded) == 1
     assert first not in _loaded.values()
-
-
-def test_workers_take_the_gpus_in_turn(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setenv("MEDQA_WORKER", "3")
-    assert loading.choose_device("auto") == "cuda:1"
-    with pytest.raises(MedqaError, match="not available"):
-        loading.choose_device("cuda:2")
 
 
 @pytest.mark.slow

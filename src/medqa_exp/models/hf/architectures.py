@@ -3,39 +3,66 @@
 import sys
 from typing import Any
 
-# Softmax attention that obeys a 4D mask and position ids. The tests compare each of these with one
-# text at a time. A short trial cannot vouch for any other: it may differ only on long texts.
+# The tests compare each architecture here with one text at a time. A short trial cannot vouch for
+# any other: it may differ only on long texts.
+
+# Only softmax attention joins their positions, and they obey position ids.
 SHAREABLE = frozenset(
     {
-        *("gpt2", "gpt_neox", "llama", "mistral", "mixtral", "olmo2", "phi", "phi3", "smollm3"),
-        *("qwen2", "qwen3", "qwen3_moe", "gemma", "gemma2", "gemma3_text", "granite", "cohere"),
+        *("gpt2", "gpt_neox", "gpt_oss", "biogpt", "opt", "llama", "smollm3", "olmo2", "olmo3"),
+        *("mistral", "mixtral", "ministral", "ministral3", "phi", "phi3", "glm4", "granite"),
+        *("qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "cohere", "cohere2"),
+        *("gemma", "gemma2", "gemma3_text"),
     }
+)
+# Vision-language models that hand a text as it is to their language model.
+WRAPPERS = frozenset({"gemma3", "llava", "llava_next", "mistral3", "idefics3"})
+# Those whose language model has no other home.
+SHAREABLE_VISION = frozenset({"qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe"})
+# Encoders in which masked padding changes nothing.
+MASKING = frozenset(
+    {"bert", "distilbert", "modernbert", "mpnet", "roberta", "xlm-roberta", "t5", "mt5", "bart"}
 )
 
 
 def why_not_shared(network: Any) -> str | None:
-    """Why this network may never share prefixes, or None."""
+    """Why this causal network may never share prefixes, or None."""
     config = network.config
-    if config.model_type not in SHAREABLE or not type(network).__module__.startswith(
-        "transformers."
-    ):
-        return f"sharing is not verified for {type(network).__name__}"
-    rope = str(getattr(config, "rope_parameters", ""))
-    if "dynamic" in rope or "longrope" in rope:
-        return "its position encoding depends on the longest text in a batch"
-    return None
+    kind = (config.get_text_config() if config.model_type in WRAPPERS else config).model_type
+    if kind in SHAREABLE | SHAREABLE_VISION and _is_built_in(network):
+        return None
+    return f"sharing is not verified for {type(network).__name__}"
+
+
+def masks_padding(network: Any) -> bool:
+    return network.config.model_type in MASKING and _is_built_in(network)
 
 
 def rope_switch(config: Any) -> int | None:
-    """The length beyond which LongRoPE encodes all positions of a text otherwise."""
-    rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
-    return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else None
+    """The length beyond which a text changes how all positions of its batch are encoded."""
+    text = config.get_text_config()
+    rope = getattr(text, "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        return rope["original_max_position_embeddings"]
+    return text.max_position_embeddings if "dynamic" in str(rope) else None
 
 
 def padding_reach(network: Any, window: int) -> int:
     """Up to which width padding changes nothing. Some networks count it among their positions."""
-    return (rope_switch(network.config) or window) if why_not_shared(network) else sys.maxsize
+    is_verified = masks_padding(network) or not why_not_shared(network)
+    return rope_switch(network.config) or (sys.maxsize if is_verified else window)
 
 
-def sliding_window(config: Any) -> int | None:
-    return getattr(config, "sliding_window", None)
+def body_of(network: Any) -> Any:
+    """The part whose last layer gives a text's vector."""
+    if network.config.is_encoder_decoder:
+        return network.get_encoder()
+    body = network.base_model
+    for part in ("language_model", "model"):  # Llama 4 names a `base_model` that it does not have
+        if getattr(body, "can_generate", bool)():
+            body = getattr(body, part, body)
+    return body
+
+
+def _is_built_in(network: Any) -> bool:
+    return type(network).__module__.startswith("transformers.")

@@ -4,29 +4,29 @@ from __future__ import annotations
 
 import gc
 import logging
-import re
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from medqa_exp.digest import digest
-from medqa_exp.errors import expect
+from medqa_exp.errors import MedqaError
 from medqa_exp.models.capabilities import ModelInfo
+from medqa_exp.models.hf.placement import Placement, is_offloaded
 from medqa_exp.models.hf.transformer import Transformer
 
 if TYPE_CHECKING:
     from medqa_exp.models.cache import Cache
     from medqa_exp.models.hf.engine import Engine
-    from medqa_exp.models.hf.tokens import WindowedTokenizer
 
 log = logging.getLogger(__name__)
 
-DTYPES = ("auto", "float32", "float64", "bfloat16", "float16")
 # Raise this when a fix moves the numbers of some models only: what is stored is then checked.
 _FIXES = 1
+_FACTS = 2  # raise this when `describe` says more, or otherwise
 _loaded: dict[str, tuple[Engine, list[str]]] = {}  # the last model used, with its warnings
 
 
@@ -40,12 +40,13 @@ class HuggingFace(Transformer):
     device: str = "auto"
     dtype: str = "auto"
     trust_remote_code: bool = False
+    device_map: str | dict[str, Any] | None = None
+    quantization: str | None = None
+    batch_tokens: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        device = re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device)
-        expect(device, "model.device", self.device, "auto, cpu, mps, cuda or cuda:N")
-        expect(self.dtype in DTYPES, "model.dtype", self.dtype, "one of " + ", ".join(DTYPES))
+        self._placement = Placement(self.device, self.dtype, self.device_map, self.quantization)
 
     def open(self, root: Path, cache: Cache) -> ModelInfo:
         from medqa_exp.models.hf.checkpoint import find_checkpoint
@@ -55,33 +56,41 @@ class HuggingFace(Transformer):
         # The files' names tell a whole download from a partial one of the same commit.
         mark = digest(_FIXES, [source.small_files() for source in checkpoint.sources])[:16]
         key = digest("facts", libraries, checkpoint.revisions, self.trust_remote_code, mark)
-        facts = cache.remember(key, self._describe)
+        self._facts = facts = cache.remember(digest(key, _FACTS), self._describe)
         self._cache, self._warnings_key = cache, digest("warnings", key)
         for warning in [*facts["warnings"], *(cache.recall(self._warnings_key) or ())]:
             log.warning(warning)
-        described = self._take_in(facts)
-        # float32 on every device: a lower precision is the user's to ask for.
-        self._dtype = "float32" if self.dtype == "auto" else self.dtype
+        if self.quantization and facts["quantization"]:
+            raise MedqaError(
+                f"{self.id} is already quantised, with {facts['quantization']}: unset "
+                "model.quantization, or name the model that it was made from."
+            )
+        described, quantization = self._take_in(facts), self.quantization or facts["quantization"]
+        self._dtype = self._placement.dtype_for(facts["parameters"], facts["dtype"])
+        state = [checkpoint.revisions, self.trust_remote_code, self._dtype, self._window]
+        if quantization or "16" in self._dtype:
+            # Neither the cache nor `resume` may pass one kind of device's numbers off as another's.
+            hardware = self._placement.hardware()
+            libraries, mark = [*libraries, hardware], f"{mark} on {hardware}"
         return ModelInfo(
             revision=top.revision,
             source=top.name if top.on_hub else str(top.folder),
             **described,
             dtype=self._dtype,
+            quantization=quantization,
             cards=[
                 (top.name, top.revision if top.on_hub else None),
                 (checkpoint.weights.name, None),
             ],
-            state=[checkpoint.revisions, self.trust_remote_code, self._dtype, self._window],
+            state=[*state, self.quantization] if self.quantization else state,
             libraries=libraries,
             mark=mark,
         )
 
-    @cached_property
-    def windowed(self) -> WindowedTokenizer:
-        """The model's tokenizer, fitting texts to its window."""
-        from medqa_exp.models.hf import loading, tokens
+    def _load_tokenizer(self) -> Any:
+        from medqa_exp.models.hf.loading import load_tokenizer
 
-        return tokens.WindowedTokenizer(loading.load_tokenizer(self._checkpoint)[0], self._window)
+        return load_tokenizer(self._checkpoint)[0]
 
     def _describe(self) -> dict[str, Any]:
         from medqa_exp.models.hf.description import describe
@@ -90,19 +99,23 @@ class HuggingFace(Transformer):
 
     def _engine(self) -> Engine:
         began = time.perf_counter()
-        from medqa_exp.models.hf import loading
-        from medqa_exp.models.hf.engine import Engine
+        from medqa_exp.models.hf.loading import load_network
+        from medqa_exp.models.hf.tuning import tuned_engine
 
-        device = loading.choose_device(self.device)
-        key = digest(self._warnings_key, self._dtype, device)
+        placement, dtype = self._placement, self._dtype
+        key = digest(
+            self._warnings_key, dtype, placement.devices, self.device_map, self.quantization
+        )
         if key not in _loaded:
             if _loaded:
                 _loaded.clear()
                 gc.collect()
-            network, warnings = loading.load_network(
-                self._checkpoint, with_head=self._causal, dtype=self._dtype, device=device
+            if not self._facts["quantization"]:
+                placement.refuse_unless_it_fits(self.id, self._facts["parameters"], dtype)
+            network, warnings = load_network(
+                self._checkpoint, placement, with_head=self._has_head, dtype=dtype
             )
-            _loaded[key] = Engine(network, causal=self._causal), warnings
+            _loaded[key] = tuned_engine(network, with_head=self._has_head), warnings
         engine, warnings = _loaded[key]
         if warnings:  # a run that the cache serves must give them too
             self._cache.remember(self._warnings_key, lambda: warnings)
@@ -110,6 +123,14 @@ class HuggingFace(Transformer):
             log.warning(warning)
         self.metrics["seconds_load"] += time.perf_counter() - began
         return engine
+
+    def _counted(self, engine: Engine, batches: Iterator[Any]) -> Iterator[Any]:
+        """Offloaded weights are read from their files all along, so those must not have changed."""
+        reads_files = is_offloaded(engine.network)
+        for batch in super()._counted(engine, batches):
+            if reads_files:
+                self._checkpoint.weights.refuse_if_changed()
+            yield batch
 
 
 @cache

@@ -25,6 +25,7 @@ _FIXED_CLOCK = (
 )
 _TAG = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]|◁[^▷\s]+▷")
 _OPENS_THINKING = re.compile(r"(?!.*(/|end|stop|no))(?=.*(think|thought|reason))", re.IGNORECASE)
+_takes_parts: dict[str, bool] = {}  # by template
 _SETTING = {
     "system": "prompt.system",
     "user": "prompt=chat",
@@ -68,6 +69,19 @@ def end_of_turn(tokenizer: Any) -> str:
         turns = [("user", _marker(0)), ("assistant", _marker(1))]
         return _render(tokenizer, turns).partition(_marker(1))[2].lstrip()
     return ""
+
+
+def takes_parts(tokenizer: Any) -> bool:
+    """Whether a turn must be a list of parts, as in the template of LLaVA's processor."""
+
+    def shows(content: Any) -> bool:
+        with suppress(Exception):  # a template can raise anything
+            return _marker(0) in _apply(tokenizer, [("user", content)], thinks=False)
+        return False
+
+    if (template := tokenizer.get_chat_template()) not in _takes_parts:
+        _takes_parts[template] = not shows(_marker(0)) and shows(_parts(_marker(0)))
+    return _takes_parts[template]
 
 
 def _open_tag(asked: str) -> str:
@@ -119,6 +133,15 @@ def _marker(number: int) -> str:
 
 def _render(tokenizer: Any, turns: Turns, *, thinks: bool = False) -> str:
     """With `thinks`, the template decides whether the model thinks, as it does on a server."""
+    wrap = _parts if takes_parts(tokenizer) else str
+    return _apply(tokenizer, [(role, wrap(text)) for role, text in turns], thinks)
+
+
+def _parts(text: str) -> list[dict[str, str]]:
+    return [{"type": "text", "text": text}]
+
+
+def _apply(tokenizer: Any, turns: list[tuple[str, Any]], thinks: bool) -> str:
     return tokenizer.apply_chat_template(
         [{"role": role, "content": content} for role, content in turns],
         chat_template=_FIXED_CLOCK + tokenizer.get_chat_template(),

@@ -6,7 +6,7 @@ The loop is ours, so nothing in a checkpoint's `generation_config` can bear on a
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 
 import numpy as np
@@ -16,12 +16,16 @@ from medqa_exp.digest import digest
 from medqa_exp.errors import MedqaError
 from medqa_exp.models.capabilities import not_finite
 from medqa_exp.models.hf import architectures
-from medqa_exp.models.hf.engine import Engine, is_out_of_memory
-from medqa_exp.models.hf.rows import Path, Rows
+from medqa_exp.models.hf.batches import is_out_of_memory
+from medqa_exp.models.hf.encoder_decoder import EncoderDecoder
+from medqa_exp.models.hf.engine import Engine
+from medqa_exp.models.hf.placement import WAYS_TO_FIT
+from medqa_exp.models.hf.rows import DecoderRows, Path, Rows
+from medqa_exp.models.hf.tuning import Trial, centred
 
 log = logging.getLogger(__name__)
 
-_MOST_ROWS = {"cpu": 64, "gpu": 256}
+_MOST_ROWS = {"cpu": 64, "gpu": 512}
 _FIRST_STRETCH = 512
 _CACHE_BYTES = 3 * 2**30  # of a batch's keys and values, where the free memory is not known
 
@@ -60,30 +64,32 @@ class Decoder:
 
     def __init__(self, engine: Engine) -> None:
         self.engine, self.network = engine, engine.network
-        self.most_rows = _MOST_ROWS["cpu" if engine.device.type == "cpu" else "gpu"]
+        self.most_rows = min(_MOST_ROWS[engine.kind], engine.batch_tokens)
+        self.why_slower = ""  # than the fastest way that the architecture is known to allow
         self._bytes_a_token = 0
 
     @cached_property
     def path(self) -> Path:
         """The fastest way to run that agrees, in a trial, with reading each whole text alone."""
-        wanted = self._trial(Path.UNCACHED)
-        for path in (Path.MERGED, Path.PADDED, Path.UNPADDED)[not self.engine.is_shareable :]:
-            try:
-                gap = (self._trial(path) - wanted).norm()
-            except Exception as error:  # an architecture may not take a mask or a cache at all
-                log.debug("Generating %s failed in a trial: %r", path.value, error)
-                continue
-            if gap <= self.engine.rounding * wanted.norm():
+        engine, wanted, trial = self.engine, self._trial(Path.UNCACHED), Trial(self.engine)
+        paths = [Path.MERGED] if engine.never_shared is None else []
+        paths += [Path.PADDED] if engine.pads or not isinstance(engine, EncoderDecoder) else []
+        for path in [*paths, Path.UNPADDED]:
+            if (why := trial.failure(partial(self._trial, path), wanted)) is None:
                 return path
+            self.why_slower = f"a trial of the {path.value} way {why}"
         return Path.UNCACHED
 
     def complete(self, drafts: Sequence[Draft], window: int) -> Iterator[list[int]]:
         """Yield the places of the drafts that each step has finished."""
-        if self.path in (Path.UNPADDED, Path.UNCACHED):
-            message = "The model generates %s, which is slow: faster ways failed in a trial."
-            log.warning(message, self.path.value)
+        if self.path and self.why_slower:
+            log.warning(
+                "The model generates %s, which is slower: %s.", self.path.value, self.why_slower
+            )
         places = {draft: place for place, draft in enumerate(drafts)}
         while paused := [draft for draft in drafts if draft.finish_reason is None]:
+            if isinstance(self.engine, EncoderDecoder):  # a decoder's rows are never padded
+                paused = [draft for draft in paused if len(draft.tokens) == len(paused[0].tokens)]
             # The longest first, so that a lack of memory shows at once.
             waiting = sorted(paused, key=lambda draft: (-len(text := draft.text), text))
             while waiting:
@@ -101,7 +107,7 @@ class Decoder:
         if size == 1:
             raise MedqaError(
                 f"{self.engine.device} ran out of memory on one reply. Lower "
-                "protocol.max_new_tokens, or set model.dtype=bfloat16."
+                f"protocol.max_new_tokens. {WAYS_TO_FIT}"
             ) from error
         self.most_rows = size // 2
 
@@ -113,12 +119,19 @@ class Decoder:
             same = list(group)
             steps = max(steps, *(draft.next_stretch for draft in same))
             room = self._cache_bytes() // max(1, self._bytes_a_token * (width + steps))
+            if self._reads_at_once and self.engine.batch_tokens != self.engine.usual_batch_tokens:
+                room = min(room, self.engine.batch_tokens // width)
             room = max(1, min(room, self.most_rows))
             can_pad = self.path in (Path.MERGED, Path.PADDED) and width + steps <= reach
             if size + len(same) > room or not (can_pad or len(text) == width):
                 return size or room
             size += len(same)
         return size
+
+    @property
+    def _reads_at_once(self) -> bool:
+        """Whether all prompts of a batch go through the network together."""
+        return self.path is not Path.MERGED and not isinstance(self.engine, EncoderDecoder)
 
     def _cache_bytes(self) -> int:
         if (device := self.engine.device).type != "cuda":
@@ -129,15 +142,15 @@ class Decoder:
     def _run(self, batch: list[Draft], *, is_alone: bool) -> Iterator[list[Draft]]:
         """One stretch. Drafts that outlast it, or most of the batch, wait for others like them."""
         texts = {text: place for place, text in enumerate(dict.fromkeys(x.text for x in batch))}
-        rows, steps = Rows(self.engine, self.path, list(texts)), max(x.next_stretch for x in batch)
+        rows = self._rows(self.path, list(texts), len(batch[0].tokens))
+        steps = max(draft.next_stretch for draft in batch)
         logits, live = rows.begin([texts[draft.text] for draft in batch], steps), batch
         self.engine.tokens_computed += sum(map(len, texts))
         for steps_left in reversed(range(steps)):
             chosen = self._choose(logits, live)
             for draft, token in zip(live, chosen.tolist(), strict=True):
                 draft.add(token)
-            if done := [draft for draft in live if draft.finish_reason]:
-                yield done
+            yield [draft for draft in live if draft.finish_reason]
             kept = _filling_gaps([draft.finish_reason is None for draft in live])
             live = [live[row] for row in kept]
             # A step with few rows costs about as much as reading a quarter of a batch's worth.
@@ -147,6 +160,11 @@ class Decoder:
                 return
             logits = rows.extend(kept, chosen[kept])
             self.engine.tokens_computed += len(live)
+
+    def _rows(self, path: Path, texts: Sequence[Sequence[int]], written: int) -> Rows:
+        if isinstance(self.engine, EncoderDecoder):
+            return DecoderRows(self.engine, path, texts, written)
+        return Rows(self.engine, path, texts)
 
     @torch.inference_mode()
     def _choose(self, logits: torch.Tensor, drafts: list[Draft]) -> torch.Tensor:
@@ -167,7 +185,7 @@ class Decoder:
         prompts, found = [ids[:9].tolist(), ids[9:14].tolist()], []
         together = path in (Path.MERGED, Path.PADDED)
         for some in [prompts] if together else [prompts[:1], prompts[1:]]:
-            rows, places = Rows(self.engine, path, some), list(range(len(some)))
+            rows, places = self._rows(path, some, 0), list(range(len(some)))
             tokens = torch.as_tensor(ids[14:].reshape(3, 2), device=self.engine.device).long()
             rows.begin(places * 2, 3)
             rows.extend(list(range(2 * len(some))), tokens[0].repeat_interleave(len(some)))
@@ -175,8 +193,7 @@ class Decoder:
                 rows.extend([len(some) + x for x in places], tokens[1, :1].repeat(len(some)))
             )
             self._bytes_a_token = rows.bytes_a_token()
-        logits = torch.cat(found)
-        return logits - logits.mean(-1, keepdim=True)
+        return centred(torch.cat(found))
 
 
 def _filling_gaps(stays: list[bool]) -> list[int]:

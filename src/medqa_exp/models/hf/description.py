@@ -7,7 +7,14 @@ import transformers
 from transformers.models.auto import modeling_auto
 
 from medqa_exp.models.hf.checkpoint import Checkpoint
-from medqa_exp.models.hf.loading import load_tokenizer, reading
+from medqa_exp.models.hf.loading import (
+    is_causal_kind,
+    load_config,
+    load_tokenizer,
+    network_class,
+    quantization_of,
+    reading,
+)
 
 _POSITION_LIMITS = ("max_position_embeddings", "n_positions", "max_seq_len", "context_length")
 _PLACEHOLDER_LENGTH = 10**8  # tokenizers without a limit report 1e30
@@ -16,15 +23,21 @@ _PLACEHOLDER_LENGTH = 10**8  # tokenizers without a limit report 1e30
 def describe(checkpoint: Checkpoint) -> dict[str, Any]:
     tokenizer, of_the_tokenizer = load_tokenizer(checkpoint)
     with reading(checkpoint.weights) as warnings:
-        config = transformers.AutoConfig.from_pretrained(
-            str(checkpoint.weights.folder), trust_remote_code=checkpoint.trust_remote_code
-        )
-        return facts_of(config, tokenizer) | {"warnings": [*of_the_tokenizer, *warnings]}
+        config = load_config(checkpoint)
+        facts = facts_of(config, tokenizer)
+        dtype = config.dtype or config.get_text_config().dtype or torch.float32
+        return facts | {
+            "dtype": str(dtype).removeprefix("torch."),
+            "quantization": (quantization_of(config) or {}).get("quant_method"),
+            "parameters": _parameters(config, not facts["cannot_score"], checkpoint),
+            "warnings": [*of_the_tokenizer, *dict.fromkeys(warnings)],
+        }
 
 
 def facts_of(config: Any, tokenizer: Any) -> dict[str, Any]:
     return {
         "cannot_score": _why_no_scores(config),
+        "is_encoder_decoder": bool(config.is_encoder_decoder),
         "window": _window(config, tokenizer),
         "has_chat_template": bool(tokenizer.chat_template),
     }
@@ -33,24 +46,33 @@ def facts_of(config: Any, tokenizer: Any) -> dict[str, Any]:
 def _why_no_scores(config: Any) -> str | None:
     """What the config rules out. Whatever passes is tried for causality when it loads."""
     text = config.get_text_config()
+    saved_as = (config.architectures or ["ForCausalLM"])[0]
+    has_head = any(word in saved_as for word in ("CausalLM", "LMHead", "Generation", "MTModel"))
+    headless = f"saved as {saved_as}, without its language-model head"
     if config.is_encoder_decoder:
-        return "an encoder-decoder"
+        if config.model_type not in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
+            return "an encoder-decoder that does not go from text to text"
+        return None if has_head else headless  # T5's config calls every head tied
     # transformers lists BERT and its kin as causal models too, for their decoder mode.
     masked = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
-    causal = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-    causal |= "AutoModelForCausalLM" in getattr(config, "auto_map", {})
+    sees = config.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
     if (
-        not causal
+        not (sees or is_causal_kind(config))
         or (masked and not getattr(config, "is_decoder", False))
         or getattr(text, "use_bidirectional_attention", None) in (True, "all")
         or getattr(text, "is_causal", True) is False
     ):
         return "an encoder"
-    saved_as = (config.architectures or ["ForCausalLM"])[0]
-    has_head = any(word in saved_as for word in ("CausalLM", "LMHead", "Generation"))
-    if not has_head and not getattr(text, "tie_word_embeddings", False):
-        return f"saved as {saved_as}, without its language-model head"
-    return None
+    return None if has_head or getattr(text, "tie_word_embeddings", False) else headless
+
+
+def _parameters(config: Any, with_head: bool, checkpoint: Checkpoint) -> int:
+    kind = network_class(config, with_head)
+    with torch.device("meta"):
+        if issubclass(kind, transformers.PreTrainedModel):
+            return kind(config).num_parameters()
+        trust = checkpoint.trust_remote_code
+        return kind.from_config(config, trust_remote_code=trust).num_parameters()
 
 
 def _window(config: Any, tokenizer: Any) -> int | None:

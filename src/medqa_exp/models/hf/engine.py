@@ -1,238 +1,196 @@
 """Running a network over token sequences, with each shared prefix computed once.
 
 The sequences form a tree, which is walked in batches of nodes. On the shared path a batch is one
-row with a tree-shaped attention mask, and only the keys and values of nodes that still have
-descendants are kept for the next batch. On the plain path a batch is whole sequences of one length.
+packed row, and only the keys and values of the next node's ancestors are kept for the next batch.
+On the plain path a batch is whole sequences of about one length.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
-from transformers import DynamicCache
 
 from medqa_exp.errors import MedqaError
-from medqa_exp.models.hf import architectures, kernels
+from medqa_exp.models.hf import architectures, attention, kernels, logits
+from medqa_exp.models.hf.batches import in_spells, is_out_of_memory
+from medqa_exp.models.hf.placement import WAYS_TO_FIT, is_offloaded
 from medqa_exp.models.hf.prefix_tree import PrefixTree
-from medqa_exp.process import silenced
 
-# Tokens in a batch. A shared batch attends over its whole row, so on a CPU it is kept short.
-_BUDGETS = {("cpu", True): 256, ("cpu", False): 1024, ("gpu", True): 2048, ("gpu", False): 8192}
+_BATCH_TOKENS = {"cpu": 768, "gpu": 8192}
+_PADDING = {"cpu": 0.05, "gpu": 0.2}  # the most of a row, where padding is harmless
 
-Batches = Iterator[list[tuple[int, Any]]]  # batch by batch: (index of a sequence, its value)
+Batches = Iterator[list[tuple[int, Any]]]  # a few at a time: (index of a sequence, its value)
 
 
 @dataclass(frozen=True)
-class _Step:
+class Batch:
     start: int
     stop: int
-    keys: np.ndarray  # the nodes that this batch can attend to: earlier ones, then its own
-    output: torch.Tensor
+    arguments: dict[str, Any]
+    places: np.ndarray  # of its nodes, in the flattened rows
+    seen: np.ndarray  # the nodes that it can attend to: earlier ones, then its own
+    kept: np.ndarray  # the places in `seen` of those that later batches attend to
+
+    def holds(self, nodes: np.ndarray) -> slice:
+        """Which of these sorted nodes are the batch's own."""
+        return slice(*np.searchsorted(nodes, [self.start, self.stop]))
 
 
 class Engine:
-    """Scores and vectors from one loaded network."""
+    """Scores and vectors from one loaded network. It takes the plain path until `tuning` ran."""
 
-    def __init__(
-        self,
-        network: Any,
-        *,
-        causal: bool,
-        borrowed: bool = False,
-        precision: torch.dtype | None = None,
-    ) -> None:
-        """A `borrowed` network keeps all its layers. Autocast may lower its `precision`."""
-        self.precision = precision or network.dtype
-        # How far two right ways to compute a vector may differ, relative to its length.
-        self.rounding = 1e-4 if self.precision.itemsize >= 4 else 5e-2
-        self.network = network
-        self.device = next(network.parameters()).device
-        kind = "cpu" if self.device.type == "cpu" else "gpu"
-        self.budgets = {share: _BUDGETS[kind, share] for share in (True, False)}
-        self.threads = torch.get_num_threads()
-        self.vocabulary = getattr(network.config.get_text_config(), "vocab_size", None)
-        self.tokens_computed = 0
-        self._never_shared = (
-            architectures.why_not_shared(network) if causal else "not a causal model"
-        )
-        if self._never_shared is None:
-            if not borrowed:
-                kernels.swap_kernels(network)
-            if not self._sharing_agrees():
-                self._never_shared = "a trial of the shared path gave other numbers"
-
-    @property
-    def is_shareable(self) -> bool:
-        return self._never_shared is None
-
-    @cached_property
-    def sees_the_future(self) -> bool:
-        """A trial: do the logits of a text's first half move when its second half changes?"""
-        ids = np.linspace(0, self.vocabulary or 100, 14, dtype=np.int32)[1:-1]
-
-        def first_half(second: np.ndarray) -> torch.Tensor:
-            tree = PrefixTree([np.concatenate([ids[:4], second])], [1], share=False)
-            arguments = self._arguments(tree, 0, tree.size, ids, [])
-            with torch.inference_mode(), silenced("transformers"):
-                logits = at_least_float32(self.network(**arguments).logits[0, :4])
-            return logits - logits.mean(-1, keepdim=True)
-
-        one, other = first_half(ids[4:8]), first_half(ids[8:])
-        # Not zero: a mixture of experts rounds differently when its experts get other tokens.
-        rounding = max(3e-5, 4 * torch.finfo(self.precision).eps)
-        return bool((one - other).norm() > rounding * one.norm())
+    def __init__(self, network: Any, precision: torch.dtype | None = None) -> None:
+        """Autocast may lower a network's `precision`."""
+        self.network, self.precision = network, precision or network.dtype
+        held = (weight.device for weight in network.parameters() if not weight.is_meta)
+        self.devices = list(dict.fromkeys(held)) or [torch.device("cpu")]
+        self.device = self.devices[0]
+        self.kind = "cpu" if self.device.type == "cpu" else "gpu"
+        # Offloaded weights are fetched for every batch, so there had better be few batches.
+        self.usual_batch_tokens = _BATCH_TOKENS["gpu" if is_offloaded(network) else self.kind]
+        self.batch_tokens = self.usual_batch_tokens
+        text = network.config.get_text_config()
+        self.vocabulary = getattr(text, "vocab_size", None)
+        self.without_cache = {"use_cache": False} if hasattr(text, "use_cache") else {}
+        self.threads, self.tokens_computed = torch.get_num_threads(), 0
+        # What `tuning` finds out.
+        self.never_shared: str | None = "not a causal model"
+        self.sees_the_future = self.is_causal = self.pads = self.flash = self.onednn = False
+        self.warnings: list[str] = []
 
     def why_not_shared(self, sequences: Sequence[np.ndarray]) -> str | None:
-        """Why these sequences cannot take the shared path, or None."""
-        window = architectures.sliding_window(self.network.config)
-        if self._never_shared is None and window and max(map(len, sequences)) > window:
-            return f"texts are longer than the sliding window of {window}"
-        return self._never_shared
+        """Why some of these sequences cannot take the shared path, or None."""
+        switch = architectures.rope_switch(self.network.config)
+        if self.never_shared is None and switch and max(map(len, sequences)) > switch:
+            return f"texts of over {switch} tokens change the position encoding of their batch"
+        return self.never_shared
 
     def score(self, inputs: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> Batches:
         """The summed log-probability of each input's targets."""
-        tree = PrefixTree(inputs, list(map(len, targets)), self.why_not_shared(inputs) is None)
-        nodes = np.concatenate(tree.tails)
-        order = np.argsort(nodes, kind="stable")
-        nodes, tokens = nodes[order], np.concatenate(targets)[order]
-        owners = np.repeat(np.arange(len(inputs)), list(map(len, targets)))[order]
-        last = np.array([tail[-1] for tail in tree.tails])
-        sums = np.zeros(len(inputs))
-
-        def forward(arguments: dict[str, Any], start: int, stop: int) -> torch.Tensor:
-            read = _between(nodes, start, stop)
-            rows, row_of = np.unique(nodes[read] - start, return_inverse=True)
-            wanted = self._tensor(rows)
-            with kernels.last_mlp_only_at(self.network, wanted) if tree.share else nullcontext():
-                logits = kernels.logits_at(self.network, arguments, wanted)
-            log_probs = at_least_float32(logits).log_softmax(-1)
-            return log_probs[self._tensor(row_of), self._tensor(tokens[read])]
-
-        for step in self._walk(tree, forward):
-            read = _between(nodes, step.start, step.stop)
-            np.add.at(sums, owners[read], step.output.cpu().numpy())
-            done = owners[read][nodes[read] == last[owners[read]]]
-            yield [(int(index), float(sums[index])) for index in done]
+        for indices, tree in self._trees(inputs, list(map(len, targets))):
+            for done in self._score(tree, [targets[index] for index in indices]):
+                yield [(indices[place], value) for place, value in done]
 
     def embed(self, inputs: Sequence[np.ndarray]) -> Batches:
         """The mean of the last layer over each input's tokens."""
-        return self._pool(
-            PrefixTree(inputs, [1] * len(inputs), self.why_not_shared(inputs) is None)
-        )
+        for indices, tree in self._trees(inputs, [1] * len(inputs)):
+            for spell in in_spells(self._pool(tree)):
+                yield [
+                    (indices[place], vector)
+                    for places, means in spell
+                    for place, vector in zip(places, means.float().cpu().numpy(), strict=True)
+                ]
 
-    def _pool(self, tree: PrefixTree) -> Batches:
-        last = np.concatenate(tree.tails)
-        owners = np.argsort(last, kind="stable")
-        last = last[owners]
-        body = getattr(self.network, "base_model", self.network)
-        kept: list[torch.Tensor] = []
+    def inference(self) -> AbstractContextManager[None]:
+        return kernels.inference(onednn=self.onednn)
 
-        def forward(arguments: dict[str, Any], _start: int, _stop: int) -> torch.Tensor:
-            return at_least_float32(body(**arguments).last_hidden_state.flatten(0, 1))
+    def logits_at(self, batch: Batch, nodes: np.ndarray) -> torch.Tensor:
+        rows = self.tensor(batch.places[nodes - batch.start])
+        with ExitStack() as stack:
+            if "branches" in batch.arguments:
+                stack.enter_context(kernels.last_mlp_only_at(self.network, rows))
+            return logits.logits_at(self.network, batch.arguments, rows)
 
-        for step in self._walk(tree, forward):
-            states = torch.cat([*kept, step.output])
-            done = _between(last, step.start, step.stop)
-            ends, row_of = np.unique(last[done], return_inverse=True)
-            weights = self._tensor(tree.sees(ends, step.keys)).to(states.dtype)
-            means = (weights @ states / weights.sum(1, keepdim=True)).float().cpu().numpy()
-            kept = [states[self._tensor(np.flatnonzero(tree.end[step.keys] > step.stop))]]
-            yield [(int(i), means[row]) for i, row in zip(owners[done], row_of, strict=True)]
-
-    def _walk(self, tree: PrefixTree, forward: Callable[..., torch.Tensor]) -> Iterator[_Step]:
-        start, live = 0, np.empty(0, np.int64)
-        past: list[tuple[torch.Tensor, torch.Tensor]] = []
+    def walk(
+        self, tree: PrefixTree, forward: Callable[[Batch], Any]
+    ) -> Iterator[tuple[Batch, Any]]:
+        """Each batch, and what `forward` gave for it. That may be tried again on a smaller one."""
+        start, live, past = 0, np.empty(0, np.int64), attention.Past()
+        switch = architectures.rope_switch(self.network.config) or tree.size
         while start < tree.size:
-            stop = tree.cut(start, self.budgets[tree.share])
-            keys = np.concatenate([live, np.arange(start, stop)])
-            keep = np.flatnonzero(tree.end[keys] > stop)
+            pads = self.pads and tree.end[start] - start <= switch
+            stop = tree.cut(start, self.batch_tokens, pads * _PADDING[self.kind])
             try:
-                with torch.inference_mode(), silenced("transformers"):
-                    arguments = self._arguments(tree, start, stop, keys, past)
-                    output = forward(arguments, start, stop)
+                with self.inference(), ExitStack() as stack:
                     if tree.share:
-                        rows, layers = self._tensor(keep), arguments["cache"].layers
-                        past = [(x.keys[:, :, rows], x.values[:, :, rows]) for x in layers]
+                        stack.enter_context(attention.over_branches(self.network))
+                    batch = self._batch(tree, start, stop, live, past)
+                    output = forward(batch)
             except (RuntimeError, MemoryError) as error:
                 self._halve(error, tree, start, stop)
                 continue
             self.tokens_computed += stop - start
-            yield _Step(start, stop, keys, output)
-            start, live = stop, keys[keep]
+            past = batch.arguments.pop("branches").kept if tree.share else past
+            yield batch, output
+            start, live = stop, batch.seen[batch.kept]
 
-    def _arguments(
-        self, tree: PrefixTree, start: int, stop: int, keys: np.ndarray, past: list
-    ) -> dict[str, Any]:
-        tokens = self._tensor(tree.tokens[start:stop])
-        if not tree.share:
-            tokens = tokens.view(-1, tree.length_at(start))
-            arguments = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
-            if hasattr(self.network.config.get_text_config(), "use_cache"):
-                arguments["use_cache"] = False  # type: ignore[assignment]
-            return arguments
-        cache = DynamicCache()  # a new one each time: a pass that fails leaves it half updated
-        for layer, (layer_keys, layer_values) in enumerate(past):
-            cache.update(layer_keys, layer_values, layer)
-        hidden = self._tensor(~tree.sees(np.arange(start, stop), keys))
-        mask = torch.zeros(hidden.shape, dtype=self.network.dtype, device=self.device)
-        return {
-            "input_ids": tokens[None],
-            "position_ids": self._tensor(tree.depth[start:stop])[None],
-            "attention_mask": mask.masked_fill_(hidden, torch.finfo(mask.dtype).min)[None, None],
-            "cache": cache,
-            "use_cache": True,
-        }
+    def tensor(self, array: np.ndarray) -> torch.Tensor:
+        return kernels.to_device(array, self.device)
+
+    def _trees(
+        self, inputs: Sequence[np.ndarray], reads: Sequence[int]
+    ) -> Iterator[tuple[list[int], PrefixTree]]:
+        """A text that must take the plain path takes no other with it."""
+        switch = architectures.rope_switch(self.network.config) or np.inf
+        shares = [self.never_shared is None and len(x) <= switch for x in inputs]
+        for share in sorted(set(shares)):
+            indices = [index for index, x in enumerate(shares) if x == share]
+            some = [inputs[i] for i in indices], [reads[i] for i in indices]
+            yield indices, PrefixTree(*some, share)
+
+    def _score(self, tree: PrefixTree, targets: Sequence[np.ndarray]) -> Batches:
+        nodes = np.concatenate(tree.tails)
+        order = np.argsort(nodes, kind="stable")
+        nodes, tokens = nodes[order], np.concatenate(targets)[order]
+        owners = np.repeat(np.arange(len(targets)), list(map(len, targets)))[order]
+        is_last = nodes == np.array([tail[-1] for tail in tree.tails])[owners]
+        sums = np.zeros(len(targets))
+
+        def forward(batch: Batch) -> torch.Tensor:
+            read = batch.holds(nodes)
+            unique, row_of = np.unique(nodes[read], return_inverse=True)
+            with logits.unrounded(self.network, wanted := self.tensor(tokens[read])):
+                return self.logits_at(batch, unique).log_softmax(-1)[self.tensor(row_of), wanted]
+
+        for spell in in_spells(self.walk(tree, forward)):
+            read = slice(spell[0][0].holds(nodes).start, spell[-1][0].holds(nodes).stop)
+            np.add.at(sums, owners[read], torch.cat([x for _, x in spell]).cpu().numpy())
+            yield [(int(index), float(sums[index])) for index in owners[read][is_last[read]]]
+
+    def _pool(self, tree: PrefixTree) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
+        last = np.concatenate(tree.tails)
+        owners = np.argsort(last, kind="stable")
+        last, body = last[owners], architectures.body_of(self.network)
+        kept: list[torch.Tensor] = []
+
+        def forward(batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+            own = body(**batch.arguments).last_hidden_state.flatten(0, 1).to(self.device)
+            states = torch.cat([*kept, kernels.at_least_float32(own[self.tensor(batch.places)])])
+            ends, row_of = np.unique(last[batch.holds(last)], return_inverse=True)
+            weights = self.tensor(tree.sees(ends, batch.seen)).to(states.dtype)
+            means = weights @ states / weights.sum(1, keepdim=True)
+            return means[self.tensor(row_of)], states[self.tensor(batch.kept)]
+
+        for batch, (means, states) in self.walk(tree, forward):
+            kept = [states]
+            yield owners[batch.holds(last)], means
+
+    def _batch(
+        self, tree: PrefixTree, start: int, stop: int, live: np.ndarray, past: attention.Past
+    ) -> Batch:
+        seen = np.concatenate([live, np.arange(start, stop)])
+        kept = np.flatnonzero(tree.end[seen] > stop)
+        tokens, is_node = tree.rows(start, stop)
+        # No position of a causal network sees the padding, and a mask of ones has faster kernels.
+        mask = self.tensor(is_node | self.is_causal).long()
+        arguments: dict[str, Any] = {"input_ids": self.tensor(tokens), "attention_mask": mask}
+        arguments |= self.without_cache
+        if tree.share:
+            arguments["position_ids"] = self.tensor(tree.depth[None, start:stop])
+            arguments["branches"] = attention.Branches(
+                tree.branches(start, stop), past, kept, self.flash
+            )
+        return Batch(start, stop, arguments, np.flatnonzero(is_node), seen, kept)
 
     def _halve(self, error: Exception, tree: PrefixTree, start: int, stop: int) -> None:
         if not is_out_of_memory(error):
             raise error
         if tree.cut(start, 1) == stop:
             raise MedqaError(
-                f"{self.device} ran out of memory on the smallest batch. Lower model.max_length, "
-                "or set model.dtype=bfloat16."
+                f"{self.device} ran out of memory on the smallest batch: the model leaves too "
+                f"little. Lower model.max_length. {WAYS_TO_FIT}"
             ) from error
-        self.budgets[tree.share] = (stop - start) // 2
-
-    def _sharing_agrees(self) -> bool:
-        """A trial on both paths, with a branch and a cut, in case a library release changed."""
-        trial = [
-            np.array(ids, np.int32) for ids in ([5, 6, 7, 8], [5, 6, 9, 3, 4], [5, 7, 4, 6, 8])
-        ]
-        budget, self.budgets[True] = self.budgets[True], 6
-
-        def pooled(share: bool) -> np.ndarray:
-            batches = self._pool(PrefixTree(trial, [1] * len(trial), share))
-            found = dict(pair for batch in batches for pair in batch)
-            return np.stack([found[index] for index in range(len(trial))])
-
-        plain = pooled(False)
-        try:
-            shared = pooled(True)
-        except (TypeError, ValueError, RuntimeError, IndexError, AttributeError):
-            return False
-        finally:
-            self.budgets[True], self.tokens_computed = budget, 0
-        return bool(np.linalg.norm(shared - plain) <= self.rounding * np.linalg.norm(plain))
-
-    def _tensor(self, array: np.ndarray) -> torch.Tensor:
-        dtype = torch.bool if array.dtype == bool else torch.long
-        return torch.as_tensor(array, dtype=dtype, device=self.device)
-
-
-def is_out_of_memory(error: Exception) -> bool:
-    # CUDA has an error class of its own; the CPU and MPS allocators only have their words.
-    words = ("out of memory", "can't allocate memory", "not enough memory")
-    typed = isinstance(error, torch.OutOfMemoryError | MemoryError)
-    return typed or any(word in str(error) for word in words)
-
-
-def _between(nodes: np.ndarray, start: int, stop: int) -> slice:
-    return slice(*np.searchsorted(nodes, [start, stop]))
-
-
-def at_least_float32(values: torch.Tensor) -> torch.Tensor:
-    return values.to(torch.promote_types(values.dtype, torch.float32))
+        self.batch_tokens = (stop - start) // 2

@@ -5,7 +5,6 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +18,8 @@ from medqa_exp.models.capabilities import ModelInfo
 from medqa_exp.models.hf.adapters import refuse_unless_in_layers
 from medqa_exp.models.hf.description import facts_of
 from medqa_exp.models.hf.engine import Engine
-from medqa_exp.models.hf.tokens import WindowedTokenizer
 from medqa_exp.models.hf.transformer import Transformer
+from medqa_exp.models.hf.tuning import tuned_engine
 from medqa_exp.process import silenced
 
 
@@ -30,6 +29,7 @@ class InMemory(Transformer):
 
     id: str
     max_length: int | None = None
+    batch_tokens: int | None = None
 
     @contextmanager
     def holding(self, model: Any, tokenizer: Any) -> Iterator["InMemory"]:
@@ -66,29 +66,26 @@ class InMemory(Transformer):
             reuse="never",  # no hash can see all that hooks and patches do
         )
 
-    @cached_property
-    def windowed(self) -> WindowedTokenizer:
-        return WindowedTokenizer(self._tokenizer, self._window)
+    def _load_tokenizer(self) -> Any:
+        return self._tokenizer
 
     def _engine(self) -> Engine:
-        return Engine(self._runnable, causal=self._causal, borrowed=True, precision=self._precision)
-
-    @property
-    def _runnable(self) -> Any:
-        network = self._network
-        return network.get_encoder() if network.config.is_encoder_decoder else network
+        return tuned_engine(
+            self._network, with_head=self._has_head, borrowed=True, precision=self._precision
+        )
 
     @torch.no_grad()
     def _trial(self) -> tuple[torch.Tensor, torch.dtype]:
         """One output, and the lowest precision on its way: a trainer may have set up autocast."""
-        network = self._runnable
-        dtypes = {network.dtype}
+        whole = self._network
+        network = whole.get_encoder() if whole.config.is_encoder_decoder else whole
+        dtypes = {whole.dtype}
         with ExitStack() as hooks:
             for layer in (x for x in network.modules() if isinstance(x, torch.nn.Linear)):
                 hooks.enter_context(
                     layer.register_forward_hook(lambda _, __, y: dtypes.add(y.dtype))
                 )
-            output = network(input_ids=torch.arange(4, 12, device=network.device)[None])[0]
+            output = network(input_ids=torch.arange(4, 12, device=whole.device)[None])[0]
         return output, min(dtypes, key=lambda dtype: dtype.itemsize)
 
     def _fingerprint(self, output: torch.Tensor) -> str:

@@ -1,52 +1,118 @@
 """Less work for the same numbers: faster kernels, and no arithmetic that nothing reads."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
+from torch.overrides import TorchFunctionMode
 from transformers.activations import NewGELUActivation
+from transformers.pytorch_utils import Conv1D
+
+from medqa_exp.process import silenced
+
+_FEWEST_PRODUCTS = 2**24  # in a smaller matrix product, oneDNN's overhead outweighs its gain
 
 
-def swap_kernels(network: Any) -> None:
-    """For `SHAREABLE` networks only: GPT-2's own GELU takes eight passes over memory."""
+def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Indices or a mask. A blocking copy would wait for all that a GPU still has to do."""
+    tensor = torch.as_tensor(array, dtype=torch.bool if array.dtype == bool else torch.long)
+    return tensor.to(device, non_blocking=device.type == "cuda")
+
+
+def at_least_float32(values: torch.Tensor) -> torch.Tensor:
+    return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
+@contextmanager
+def inference(*, onednn: bool) -> Iterator[None]:
+    """torch's settings for every forward pass. The process gets its own back."""
+    with ExitStack() as stack:
+        stack.enter_context(torch.inference_mode())
+        stack.enter_context(silenced("transformers"))
+        # Trainers and some containers let float32 products round to TF32 or bfloat16.
+        for products in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):  # type: ignore[attr-defined]
+            if (allowed := products.fp32_precision) not in ("none", "ieee"):
+                stack.callback(setattr, products, "fp32_precision", allowed)
+                products.fp32_precision = "ieee"
+        # cuDNN's attention compiles anew for each length, and is reported to corrupt long replies
+        # on a B200: https://github.com/pytorch/pytorch/issues/193893
+        cuda = torch.backends.cuda
+        stack.callback(cuda.enable_cudnn_sdp, cuda.cudnn_sdp_enabled())
+        cuda.enable_cudnn_sdp(False)
+        if onednn:
+            stack.enter_context(_LinearByOneDnn())
+        yield
+
+
+@cache
+def prefers_onednn() -> bool:
+    """torch multiplies float32 with Intel's MKL, which leaves AVX-512 unused on AMD's CPUs."""
+    cpu = torch.cpu.get_capabilities()
+    is_held_back = "AMD" in cpu.get("cpu_name", "") and cpu.get("avx512_f", False)
+    backends = torch.backends
+    return bool(is_held_back and backends.mkl.is_available() and backends.mkldnn.is_available())
+
+
+class _LinearByOneDnn(TorchFunctionMode):
+    def __torch_function__(self, function: Any, _: Any, x: Any = (), keys: Any = None) -> Any:
+        if (
+            function is torch.nn.functional.linear
+            and not keys
+            and x[0].dtype == x[1].dtype == torch.float32
+            and x[1].dim() == 2
+            and x[0].numel() * len(x[1]) >= _FEWEST_PRODUCTS
+        ):
+            return function(x[0].contiguous().to_mkldnn(), *x[1:]).to_dense()
+        return function(*x, **keys or {})
+
+
+def swap_layers(network: Any, *, onednn: bool) -> dict[str, Any]:
+    """For `SHAREABLE` networks. Gives the layers that were taken out, by name."""
+    taken = {}
     for name, layer in list(network.named_modules()):
-        if isinstance(layer, NewGELUActivation):
-            network.set_submodule(name, torch.nn.GELU(approximate="tanh"))
+        # accelerate replaces the `forward` of a layer that it moves between devices.
+        if "forward" not in vars(layer) and (faster := _faster(layer, network.dtype, onednn)):
+            network.set_submodule(name, faster)
+            taken[name] = layer
+    return taken
+
+
+def _faster(layer: Any, dtype: torch.dtype, onednn: bool) -> torch.nn.Module | None:
+    """transformers' own GELU and RMS norm take seven or eight passes over memory."""
+    if isinstance(layer, NewGELUActivation):
+        return torch.nn.GELU(approximate="tanh")
+    is_rms = type(layer).__name__.endswith("RMSNorm") and hasattr(layer, "variance_epsilon")
+    if is_rms and layer.weight.dtype == dtype:
+        norm = torch.nn.RMSNorm(layer.weight.shape, layer.variance_epsilon, device="meta")
+        norm.weight = layer.weight
+        return norm
+    if onednn and type(layer) is Conv1D:  # GPT-2's linear layer, whose weights lie transposed
+        linear = torch.nn.Linear(layer.nx, layer.nf, device="meta")
+        linear.weight, linear.bias = torch.nn.Parameter(layer.weight.T.contiguous()), layer.bias
+        return linear
+    return None
 
 
 @contextmanager
 def last_mlp_only_at(network: Any, rows: torch.Tensor) -> Iterator[None]:
     """For `SHAREABLE` networks: no position attends to the last MLP, so unread rows can skip it."""
-    body = network.base_model
-    mlp, shapes = (body.h if hasattr(body, "h") else body.layers)[-1].mlp, []
+    body = network.get_decoder()
+    last, shapes = (body.h if hasattr(body, "h") else body.layers)[-1], []
+    mlp = getattr(last, "mlp", torch.nn.Identity())
     if not len(rows):
         rows = rows.new_zeros(1)  # not every MLP takes an empty batch
 
     def pick(_mlp: Any, inputs: tuple[torch.Tensor, ...]) -> torch.Tensor:
         shapes.append(inputs[0].shape)
-        return inputs[0][:, rows]
+        return inputs[0][:, rows.to(inputs[0].device)]
 
-    def put_back(_mlp: Any, _inputs: Any, output: torch.Tensor) -> torch.Tensor:
-        return output.new_zeros(shapes.pop()).index_copy_(1, rows, output)
+    def put_back(_mlp: Any, _inputs: Any, output: Any) -> Any:
+        if isinstance(output, tuple):  # with a router's scores
+            return put_back(_mlp, _inputs, output[0]), *output[1:]
+        return output.new_zeros(shapes.pop()).index_copy_(1, rows.to(output.device), output)
 
     with mlp.register_forward_pre_hook(pick), mlp.register_forward_hook(put_back):
         yield
-
-
-def logits_at(network: Any, arguments: dict[str, Any], rows: torch.Tensor) -> torch.Tensor:
-    """Vocabulary logits for these rows of the flattened batch only.
-
-    The network's own forward pass still runs, so its scaling or capping of logits applies.
-    """
-    picked = False
-
-    def pick(_head: Any, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...] | None:
-        nonlocal picked
-        picked = bool(inputs) and inputs[0].shape[:-1] == arguments["input_ids"].shape
-        return (inputs[0].flatten(0, 1)[rows][None], *inputs[1:]) if picked else None
-
-    head = network.get_output_embeddings() or torch.nn.Identity()
-    with head.register_forward_pre_hook(pick):
-        logits = network(**arguments).logits.flatten(0, 1)
-    return logits if picked else logits[rows]

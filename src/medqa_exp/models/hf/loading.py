@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -13,17 +14,21 @@ from typing import Any
 
 import torch
 import transformers
+from transformers.models.auto import modeling_auto
 
 from medqa_exp.errors import MedqaError, explain
 from medqa_exp.models.hf import tensors
 from medqa_exp.models.hf.adapters import add_adapter
+from medqa_exp.models.hf.batches import is_out_of_memory
 from medqa_exp.models.hf.checkpoint import ADAPTER_CONFIG, Checkpoint
+from medqa_exp.models.hf.placement import WAYS_TO_FIT, Placement, is_offloaded
 from medqa_exp.models.hf.sources import ADAPTER_WEIGHTS, FULL_WEIGHTS, Source
 
 # What transformers says while loading reaches the user, unless it cannot bear on a score.
 _HARMLESS = re.compile(
     r"LOAD REPORT"  # tensors.py judges what it lists
     r"|[Gg]eneration (flags|config)|deprecated|_token_id|fast path|[Ff]alling back to|use_cache"
+    r"|on the meta device because they were offloaded"
 )
 
 
@@ -40,82 +45,107 @@ def load_tokenizer(checkpoint: Checkpoint) -> tuple[Any, list[str]]:
     return tokenizer, warnings
 
 
-def choose_device(wanted: str) -> str:
-    """The torch device for `model.device`."""
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    has_mps = torch.backends.mps.is_available()
-    if wanted == "auto":
-        if gpus:  # workers on one machine take the GPUs in turn
-            return f"cuda:{int(os.environ.get('MEDQA_WORKER', 0)) % gpus}"
-        return "mps" if has_mps else "cpu"
-    kind, _, index = wanted.partition(":")
-    if (kind == "cuda" and int(index or 0) >= gpus) or (kind == "mps" and not has_mps):
-        raise MedqaError(f"model.device={wanted} is not available here. Use model.device=auto.")
-    return wanted
+def load_config(checkpoint: Checkpoint) -> Any:
+    return transformers.AutoConfig.from_pretrained(
+        str(checkpoint.weights.folder), trust_remote_code=checkpoint.trust_remote_code
+    )
+
+
+def is_causal_kind(config: Any) -> bool:
+    listed = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    return listed or "AutoModelForCausalLM" in getattr(config, "auto_map", {})
+
+
+def quantization_of(config: Any) -> dict[str, Any] | None:
+    """The settings of a checkpoint that is already quantised."""
+    found = (getattr(x, "quantization_config", None) for x in (config, config.get_text_config()))
+    return next(({"quant_method": "bitsandbytes"} | x for x in found if x), None)
+
+
+def network_class(config: Any, with_head: bool) -> Any:
+    if not with_head:
+        saved_as = (config.architectures or [""])[0]
+        if saved_as.endswith("EncoderModel"):  # T5 and its kin, without their decoder
+            return getattr(transformers, saved_as, transformers.AutoModel)
+        return transformers.AutoModel
+    if config.is_encoder_decoder:
+        return transformers.AutoModelForSeq2SeqLM
+    if is_causal_kind(config):
+        return transformers.AutoModelForCausalLM
+    return transformers.AutoModelForImageTextToText
 
 
 def load_network(
-    checkpoint: Checkpoint, *, with_head: bool, dtype: str, device: str
+    checkpoint: Checkpoint, placement: Placement, *, with_head: bool, dtype: str
 ) -> tuple[Any, list[str]]:
     """The network with its adapter, and the warnings that came with it."""
-    auto = transformers.AutoModelForCausalLM if with_head else transformers.AutoModel
-    source = checkpoint.weights
     # Layers are drawn at random before they are filled, which must not move the caller's seed.
     with torch.random.fork_rng(devices=[]):
-        with reading(source) as warnings:
-            config = source.read_json("config.json")
-            _refuse_unknown_quantisation(source, config.get("quantization_config"))
-            if config.get("is_encoder_decoder") and "t5" in config.get("model_type", ""):
-                auto = transformers.AutoModelForTextEncoding  # may be saved without its decoder
-            source.fetch_weights(FULL_WEIGHTS)
-            with _without_adapter(source) as folder:
-                network, report = auto.from_pretrained(
-                    str(folder),
-                    trust_remote_code=checkpoint.trust_remote_code,
-                    dtype=getattr(torch, dtype),
-                    output_loading_info=True,
-                    ignore_mismatched_sizes=True,  # to refuse them below, by name
-                )
-            unfilled = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
-            tensors.refuse_unfilled(source.name, unfilled)
-            warnings += tensors.judge_unused(source.name, network, report["unexpected_keys"])
-            _take_off_disk(network.to(device), source)
+        with reading(checkpoint.weights) as warnings:
+            network, more = _load_weights(checkpoint, placement, with_head, dtype)
+            warnings += more
         if adapter := checkpoint.adapter:
             with reading(adapter) as more:
                 adapter.fetch_weights(ADAPTER_WEIGHTS)
                 warnings += add_adapter(network, adapter) + more
-    if network.config.is_encoder_decoder:
-        network = network.get_encoder()
     return network.eval(), warnings
 
 
-def _refuse_unknown_quantisation(source: Source, settings: dict[str, Any] | None) -> None:
-    if settings and not transformers.quantizers.AutoHfQuantizer.supports_quant_method(settings):
+def _load_weights(
+    checkpoint: Checkpoint, placement: Placement, with_head: bool, dtype: str
+) -> tuple[Any, list[str]]:
+    source, config = checkpoint.weights, load_config(checkpoint)
+    _refuse_unusable_quantisation(source, quantization_of(config), placement)
+    source.fetch_weights(FULL_WEIGHTS)
+    scratch = tempfile.TemporaryDirectory(prefix="medqa_exp-")
+    network, report = network_class(config, with_head).from_pretrained(
+        str(_without_adapter(source, Path(scratch.name))),
+        trust_remote_code=checkpoint.trust_remote_code,
+        **placement.arguments(dtype),
+        offload_folder=str(Path(scratch.name, "offloaded")),
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,  # to refuse them below, by name
+    )
+    weakref.finalize(network, scratch.cleanup)  # offloaded weights are read from there at every use
+    unfilled = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
+    tensors.refuse_unfilled(source.name, unfilled)
+    if (used := str(network.config.dtype).removeprefix("torch.")) != dtype:
         raise MedqaError(
-            f"{source.name} has the quantization method {settings.get('quant_method')!r}, which "
+            f"{source.name}'s quantisation runs only in {used}: set model.dtype={used}."
+        )
+    if not source.on_hub and not is_offloaded(network):
+        # Loaded weights are a map of their file, and would change with it. The hub's never change.
+        for tensor in chain(network.parameters(), network.buffers()):
+            if tensor.is_cpu:
+                tensor.data = tensor.data.clone()
+    return network, tensors.judge_unused(source.name, network, report["unexpected_keys"])
+
+
+def _refuse_unusable_quantisation(
+    source: Source, saved: dict[str, Any] | None, placement: Placement
+) -> None:
+    if saved and not transformers.quantizers.AutoHfQuantizer.supports_quant_method(saved):
+        raise MedqaError(
+            f"{source.name} has the quantization method {saved['quant_method']!r}, which "
             "transformers does not know, so it would run without its scales. Use the model that it "
             "was made from."
         )
+    is_wanted = placement.quantization or (saved and saved["quant_method"] == "bitsandbytes")
+    if is_wanted and not transformers.utils.is_bitsandbytes_available():
+        raise MedqaError(
+            f"{source.name} needs bitsandbytes for its quantization. Install the extra: "
+            "pip install '.[quantization]'."
+        )
 
 
-@contextmanager
-def _without_adapter(source: Source) -> Iterator[Path]:
+def _without_adapter(source: Source, view: Path) -> Path:
     """transformers itself would load an adapter that lies beside the weights, if peft is there."""
     if not source.has(ADAPTER_CONFIG):
-        yield source.folder
-        return
-    with tempfile.TemporaryDirectory() as view:
-        for path in source.folder.iterdir():
-            if path.name != ADAPTER_CONFIG:
-                Path(view, path.name).symlink_to(path)
-        yield Path(view)
-
-
-def _take_off_disk(network: Any, source: Source) -> None:
-    """Loaded weights are a map of their file, and would change with it. The hub's never change."""
-    if not source.on_hub and network.device.type == "cpu":
-        for tensor in chain(network.parameters(), network.buffers()):
-            tensor.data = tensor.data.clone()
+        return source.folder
+    for path in source.folder.iterdir():
+        if path.name != ADAPTER_CONFIG:
+            (view / path.name).symlink_to(path)
+    return view
 
 
 class _Collector(logging.Handler):
@@ -143,6 +173,8 @@ def reading(source: Source) -> Iterator[list[str]]:
     except MedqaError:
         raise
     except Exception as error:
+        if is_out_of_memory(error):
+            raise MedqaError(f"{source.name} does not fit in memory. {WAYS_TO_FIT}") from error
         if "trust_remote_code" in str(error):
             raise MedqaError(
                 f"{source.name} needs its own Python code. If you trust it, set "

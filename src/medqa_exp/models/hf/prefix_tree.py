@@ -1,6 +1,6 @@
 """Token sequences laid out as numbered nodes, so that whatever they share is one node."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -37,21 +37,40 @@ class PrefixTree:
             self.end[path] = count
             self.tails[index] = path[-reads[index] :].copy()
 
-    def cut(self, start: int, budget: int) -> int:
-        """Where the batch that begins at node `start` ends."""
+    def cut(self, start: int, budget: int, padding: float = 0) -> int:
+        """Where the batch that begins at node `start` ends.
+
+        Without `share` it has whole sequences, and `padding` is the most of a row that is empty.
+        """
         if self.share:
             return min(start + budget, self.size)
-        # Whole sequences of one length: nothing is ever padded.
-        length, stop = self.length_at(start), int(self.end[start])
-        while (
-            stop < self.size and self.length_at(stop) == length and stop + length - start <= budget
-        ):
-            stop += length
+        stop = int(self.end[start])
+        width = stop - start
+        for _ in range(budget // width - 1):
+            if stop == self.size or self.end[stop] - stop < width * (1 - padding):
+                break
+            stop = int(self.end[stop])
         return stop
 
-    def length_at(self, root: int) -> int:
-        """Without `share`: the length of the sequence that begins at this node."""
-        return int(self.end[root]) - root
+    def rows(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """A batch's tokens, and which of them are nodes. A row is padded with its last token."""
+        if self.share:
+            return self.tokens[None, start:stop], np.ones((1, stop - start), bool)
+        roots = start + np.flatnonzero(self.depth[start:stop] == 0)[:, None]
+        nodes = roots + np.arange(self.end[start] - start)
+        return self.tokens[np.minimum(nodes, self.end[roots] - 1)], nodes < self.end[roots]
+
+    def branches(self, start: int, stop: int) -> Iterator[tuple[int, np.ndarray]]:
+        """A batch's unbranched stretches: each one's length, and the path from the root to its end.
+
+        A path counts places in the ancestors of `start`, followed by the batch.
+        """
+        depth = self.depth[start:stop]
+        firsts = [0, *(np.flatnonzero(np.diff(depth) != 1) + 1).tolist(), len(depth)]
+        path = np.arange(depth[0])
+        for first, after in pairwise(firsts):
+            path = np.concatenate([path[: depth[first]], depth[0] + np.arange(first, after)])
+            yield after - first, path
 
     def sees(self, queries: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """For each query node, which of the key nodes lie on its path."""

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from medqa_exp.config.schema import as_list
-from medqa_exp.errors import MedqaError
 from medqa_exp.models.capabilities import Reply
 from medqa_exp.models.hf.chat import as_question, end_of_turn
 from medqa_exp.models.hf.decoding import Draft
@@ -16,10 +15,10 @@ from medqa_exp.models.hf.tokens import WindowedTokenizer
 from medqa_exp.models.thinking import marks_thinking
 from medqa_exp.prompts import ReplyRequest
 
-_REPLY_SHARE = 4  # a long prompt leaves the reply at least a quarter of the window
 # What a generation_config may set to change a reply, with the value that changes nothing.
 _NEUTRAL = {"repetition_penalty": 1, "num_beams": 1, "no_repeat_ngram_size": 0, "min_new_tokens": 0}
 _NEUTRAL |= dict.fromkeys(("suppress_tokens", "begin_suppress_tokens", "bad_words_ids"), 0)
+_NEUTRAL |= dict.fromkeys(("min_length", "forced_bos_token_id"), 0)
 _NEUTRAL_SAMPLING = {"top_k": 0, "top_p": 1, "min_p": 0, "typical_p": 1}
 
 
@@ -40,19 +39,11 @@ def tokenized_prompts(
 
     @cache
     def tokenized(request: ReplyRequest) -> TokenizedPrompt:
-        text, tag, window = request.text, "", windowed.window
+        text, tag = request.text, ""
         if chat := request.chat and bool(windowed.tokenizer.chat_template):
             text, tag = as_question(windowed.tokenizer, text, request.system, request.thinks)
-        start, rest = windowed.prompt(text, chat=chat)
-        room = window - min(request.max_new_tokens, max(window // _REPLY_SHARE, 1)) - len(start)
-        if not rest or room < 1:
-            raise MedqaError("A prompt has no tokens. Check its template and model.max_length.")
-        tokens = np.array(start + rest[-room:], np.int32)
-        limit, stop = (
-            min(request.max_new_tokens, window - len(tokens)),
-            () if chat else request.stop,
-        )
-        return TokenizedPrompt(text, tokens, len(rest) > room, limit, stop, tag)
+        fitted = windowed.prompt(text, request.max_new_tokens, chat=chat)
+        return TokenizedPrompt(text, *fitted, () if chat else request.stop, tag)
 
     return [tokenized(replace(request, sample=0, seed=None)) for request in requests]
 

@@ -7,12 +7,14 @@ from enum import Enum
 from typing import Any
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
 from medqa_exp.models.hf import architectures, kernels
-from medqa_exp.models.hf.engine import Engine, at_least_float32
-from medqa_exp.process import silenced
+from medqa_exp.models.hf.encoder_decoder import EncoderDecoder
+from medqa_exp.models.hf.engine import Engine
+from medqa_exp.models.hf.logits import unrounded
 
 
 class Path(Enum):
@@ -30,6 +32,8 @@ class Rows:
     def __init__(self, engine: Engine, path: Path, prompts: Sequence[Sequence[int]]) -> None:
         self._engine, self._network, self._path = engine, engine.network, path
         self._takes = inspect.signature(self._network.forward).parameters
+        # Code from the hub, and transformers before 5.27, have another name for it.
+        self._cache_name = "cache" if "cache" in self._takes else "past_key_values"
         self._lengths = list(map(len, prompts))
         width = max(self._lengths)
         tokens = torch.tensor(
@@ -61,35 +65,42 @@ class Rows:
         return logits
 
     def bytes_a_token(self) -> int:
-        layers = getattr(self._cache, "layers", ())
+        layers = getattr(getattr(self._cache, "self_attention_cache", self._cache), "layers", ())
         states = [x for layer in layers for x in map(vars(layer).get, ("keys", "values"))]
         return sum(x.nbytes for x in states if x is not None) // self._tokens.numel()
 
     def _select(self, rows: list[int]) -> None:
         if rows != list(range(len(self._tokens))):
-            self._tokens, self._mask = self._tokens[rows], self._mask[rows]
-            if self._cache is not None:
-                self._cache.reorder_cache(torch.tensor(rows, device=self._engine.device))
+            self._reorder(torch.tensor(rows, device=self._engine.device))
+
+    def _reorder(self, rows: torch.Tensor) -> None:
+        self._tokens, self._mask = self._tokens[rows], self._mask[rows]
+        if self._cache is not None:
+            self._cache.reorder_cache(rows)
 
     def _forward(self, tokens: torch.Tensor, mask: torch.Tensor, cache: Any) -> tuple[Any, Any]:
-        positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
-        arguments: dict[str, Any] = {
-            "use_cache": self._path is not Path.UNCACHED,
-            "logits_to_keep": 1,
-        }
-        if self._path in (Path.MERGED, Path.PADDED):
-            arguments |= {"attention_mask": mask, "position_ids": positions}
-        arguments = {name: x for name, x in arguments.items() if name in self._takes}
-        arguments |= {} if cache is None else {"cache": cache}
+        wishes = {"use_cache": self._path is not Path.UNCACHED, "logits_to_keep": 1}
+        arguments = {name: x for name, x in wishes.items() if name in self._takes}
+        arguments |= self._inputs(tokens, mask) | (
+            {} if cache is None else {self._cache_name: cache}
+        )
         skips = self._path is Path.MERGED and tokens.shape[1] > 1
         last = tokens.new_tensor([tokens.shape[1] - 1]) if skips else tokens
         with (
-            silenced("transformers"),
+            self._engine.inference(),
+            unrounded(self._network),
             kernels.last_mlp_only_at(self._network, last) if skips else nullcontext(),
         ):
-            output = self._network(input_ids=tokens, **arguments)
-        kept = None if self._path is Path.UNCACHED else output.cache
-        return at_least_float32(output.logits[:, -1]), kept
+            output = self._network(**arguments)
+        kept = None if self._path is Path.UNCACHED else getattr(output, self._cache_name)
+        return kernels.at_least_float32(output.logits[:, -1]).to(tokens.device), kept
+
+    def _inputs(self, tokens: torch.Tensor, mask: torch.Tensor) -> dict[str, Any]:
+        if self._path not in (Path.MERGED, Path.PADDED):
+            return {"input_ids": tokens}
+        positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
+        inputs = {"input_ids": tokens, "attention_mask": mask, "position_ids": positions}
+        return {name: x for name, x in inputs.items() if name in self._takes or x is tokens}
 
     def _read_and_merge(self, most_rows: int, most_columns: int) -> torch.Tensor:
         width, logits, self._cache = self._tokens.shape[1], [], DynamicCache()
@@ -109,9 +120,38 @@ class Rows:
     def _groups(self) -> Iterator[slice]:
         start = 0
         while start < len(self._lengths):
-            count = max(1, self._engine.budgets[True] // self._lengths[start])
+            count = max(1, self._engine.batch_tokens // self._lengths[start])
             yield slice(start, start + count)
             start += count
+
+
+class DecoderRows(Rows):
+    """An encoder-decoder's. The last `written` tokens of each text are the decoder's."""
+
+    _engine: EncoderDecoder
+
+    @torch.inference_mode()
+    def __init__(
+        self, engine: EncoderDecoder, path: Path, texts: Sequence[Sequence[int]], written: int
+    ) -> None:
+        super().__init__(
+            engine, path, [[engine.start_token, *x[len(x) - written :]] for x in texts]
+        )
+        prompts = [torch.tensor(x[: len(x) - written]) for x in texts]
+        tokens = pad_sequence(prompts, batch_first=True, padding_value=-1).to(engine.device)
+        self._is_prompt = (tokens >= 0).long()
+        count = max(1, engine.batch_tokens // tokens.shape[1])
+        groups = zip(tokens.clamp(min=0).split(count), self._is_prompt.split(count), strict=True)
+        with engine.inference():
+            self._states = torch.cat([engine.encoded(*group) for group in groups])
+
+    def _reorder(self, rows: torch.Tensor) -> None:
+        super()._reorder(rows)
+        self._states, self._is_prompt = self._states[rows], self._is_prompt[rows]
+
+    def _inputs(self, tokens: torch.Tensor, mask: torch.Tensor) -> dict[str, Any]:
+        context = self._engine.attending_to(self._states, self._is_prompt)
+        return context | {"decoder_input_ids": tokens}
 
 
 class _GrowingLayer(DynamicLayer):

@@ -9,10 +9,12 @@ import numpy as np
 
 from medqa_exp.errors import MedqaError
 from medqa_exp.models.capabilities import Likelihoods, nested_pairs
-from medqa_exp.models.hf.chat import as_chat
+from medqa_exp.models.hf.chat import as_chat, takes_parts
 from medqa_exp.prompts import Request
 
 _TEXTS_AT_ONCE = 256
+_REPLY_SHARE = 4  # a long prompt leaves the reply at least a quarter of the window
+_ENDING, _SETTLED = 160, 8  # characters of a context, and the tokens that they must end alike in
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class TokenizedRequest:
     targets: list[np.ndarray]
     truncated: bool
     examples_dropped: int
+    context: np.ndarray  # the tokens that the model reads before the first continuation
 
     def answered(self, log_probs: list[float]) -> Likelihoods:
         nested = nested_pairs([x.tolist() for x in self.targets])
@@ -42,6 +45,7 @@ class WindowedTokenizer:
         # What the tokenizer puts before a text. What it puts after has no place in a prompt.
         wrapped, [bare] = tokenizer("a")["input_ids"], self._bare("a")
         self._start = wrapped[: wrapped.index(bare[0])] if bare else []
+        self._end = wrapped[len(self._start) + len(bare) :]
 
     def texts(self, texts: Sequence[str]) -> Iterator[tuple[np.ndarray, bool]]:
         """Each text's tokens, special ones included, and whether it lost its end."""
@@ -57,39 +61,77 @@ class WindowedTokenizer:
                     raise MedqaError("A text has no tokens. Check model.tokenizer and the prompt.")
                 yield np.array(ids, np.int32), truncated
 
-    def request(self, request: Request) -> TokenizedRequest:
+    def requests(self, requests: Sequence[Request]) -> Iterator[TokenizedRequest]:
         """A request that is too long loses its earliest examples, and then its start."""
-        for dropped in range(len(request.examples) + 1):
-            text, continuations = self._render(request, dropped)
-            # A chat template writes its own start token.
-            start = [] if request.chat else self._start
-            pairs = [(start + head, tail) for head, tail in self._split(text, continuations)]
-            # The last token is predicted and never read, so it takes no position.
-            truncated = any(len(head) + len(tail) - 1 > self.window for head, tail in pairs)
-            if not truncated:
-                break
-        if request.chat and pairs[0][0][:1] == [self.tokenizer.bos_token_id]:
-            start = pairs[0][0][:1]
-        inputs = [self._fit(head, tail, len(start)) for head, tail in pairs]
-        targets = [np.array(tail, np.int32) for _, tail in pairs]
-        return TokenizedRequest(text, continuations, inputs, targets, truncated, dropped)
+        for first in range(0, len(requests), _TEXTS_AT_ONCE):
+            some = requests[first : first + _TEXTS_AT_ONCE]
+            rendered = [self._render(request, 0) for request in some]
+            contexts = self._bare(*(text for text, _ in rendered))  # on all cores
+            for request, texts, context in zip(some, rendered, contexts, strict=True):
+                read = self._tokenized(request.chat, *texts, context, 0)
+                while read.truncated and read.examples_dropped < len(request.examples):
+                    texts = self._render(request, dropped := read.examples_dropped + 1)
+                    read = self._tokenized(request.chat, *texts, self._bare(texts[0])[0], dropped)
+                yield read
 
-    def prompt(self, text: str, *, chat: bool) -> tuple[list[int], list[int]]:
-        """A prompt's start token, if it has one, and all its other tokens."""
-        [tokens] = self._bare(text)
-        n_start = tokens[:1] == [self.tokenizer.bos_token_id]
-        return (tokens[:n_start], tokens[n_start:]) if chat else (self._start, tokens)
+    def request(self, request: Request) -> TokenizedRequest:
+        return next(self.requests([request]))
+
+    def prompt(self, text: str, most_new: int, *, chat: bool) -> tuple[np.ndarray, bool, int]:
+        """A prompt's tokens, whether it lost its start, and how many the reply may have."""
+        start, rest = self._parted(self._bare(text)[0], chat)
+        room = self.window - min(most_new, max(self.window // _REPLY_SHARE, 1)) - len(start)
+        tokens = _cut(start, rest, [], room)
+        return tokens, len(rest) > room, min(most_new, self.window - len(tokens))
+
+    def _tokenized(
+        self, chat: bool, text: str, continuations: tuple[str, ...], alone: list[int], dropped: int
+    ) -> TokenizedRequest:
+        inputs, targets, truncated = [], [], False
+        for head, tail in self._split(text, alone, continuations):
+            start, rest = self._parted(head, chat)
+            # The last token is predicted and never read, so it takes no position.
+            room = self.window - (len(tail) - 1) - len(start)
+            targets.append(self._target(tail, room))
+            inputs.append(_cut(start, rest, tail[:-1], room))
+            truncated |= len(rest) > room
+        context = inputs[0][: len(inputs[0]) - len(targets[0]) + 1]
+        return TokenizedRequest(text, continuations, inputs, targets, truncated, dropped, context)
+
+    def _parted(self, tokens: list[int], chat: bool) -> tuple[list[int], list[int]]:
+        """A text's start token, if it has one, and the rest."""
+        if chat and tokens[:1] == [self.tokenizer.bos_token_id]:
+            return tokens[:1], tokens[1:]
+        # A tokenizer's template writes all that it wants. A processor's leaves this one out.
+        return (self._start if not chat or takes_parts(self.tokenizer) else []), tokens
+
+    def _target(self, tokens: list[int], room: int) -> np.ndarray:
+        if not tokens:
+            raise MedqaError("A prompt or an option has no tokens. Check the prompt's templates.")
+        if room < 1:
+            raise MedqaError(
+                f"An option of {len(tokens)} tokens does not fit the window of {self.window}. "
+                "Raise model.max_length, or use a protocol that scores letters."
+            )
+        return np.array(tokens, np.int32)
 
     def _render(self, request: Request, dropped: int) -> tuple[str, tuple[str, ...]]:
         if request.chat:
             return as_chat(self.tokenizer, request, request.examples[dropped:])
         return request.plain_text(dropped), request.continuations
 
-    def _split(self, context: str, continuations: Sequence[str]) -> Iterator[tuple[list, list]]:
+    def _split(
+        self, context: str, alone: list[int], continuations: Sequence[str]
+    ) -> Iterator[tuple[list, list]]:
         """Context and continuation tokens that meet exactly where their texts do."""
-        alone, *joined = self._bare(context, *(context + text for text in continuations))
+        # An ending that has the tokens that it has in the whole context decides the join alone.
+        ending, *joined = self._bare(*(context[-_ENDING:] + x for x in ("", *continuations)))
+        if ending[-_SETTLED:] == alone[-_SETTLED:] and all(_extends(x, ending) for x in joined):
+            yield from ((alone, whole[len(ending) :]) for whole in joined)
+            return
+        joined = self._bare(*(context + text for text in continuations))
         for text, whole in zip(continuations, joined, strict=True):
-            if len(whole) > len(alone) and whole[: len(alone)] == alone:
+            if _extends(whole, alone):
                 yield alone, whole[len(alone) :]
                 continue
             # After a line break, SentencePiece does not invent a space before the text.
@@ -99,17 +141,39 @@ class WindowedTokenizer:
             # If a token spans the join, the two sides keep the tokens that they have alone.
             yield (whole[: -len(tail)] if whole[-len(tail) :] == tail else alone), tail
 
-    def _fit(self, head: list[int], tail: list[int], n_start: int) -> np.ndarray:
-        """Cut the context's beginning, but keep its start token."""
-        if not head or not tail:
-            raise MedqaError("A prompt or an option has no tokens. Check the prompt's templates.")
-        room = self.window - (len(tail) - 1) - n_start
-        if room < 1:
-            raise MedqaError(
-                f"An option of {len(tail)} tokens does not fit the window of {self.window}. "
-                "Raise model.max_length, or use a protocol that scores letters."
-            )
-        return np.array(head[:n_start] + head[n_start:][-room:] + tail[:-1], np.int32)
-
     def _bare(self, *texts: str) -> list[list[int]]:
         return self.tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"]
+
+
+class EncoderTokenizer(WindowedTokenizer):
+    """An encoder-decoder's. A context is a whole text, and what follows has a window of its own."""
+
+    def prompt(self, text: str, most_new: int, *, chat: bool) -> tuple[np.ndarray, bool, int]:
+        return *self._context(self._bare(text)[0], chat), min(most_new, self.window)
+
+    def _tokenized(
+        self, chat: bool, text: str, continuations: tuple[str, ...], alone: list[int], dropped: int
+    ) -> TokenizedRequest:
+        if spaces := text[len(text.rstrip()) :]:  # they begin the continuation, as in lm-eval
+            text, continuations = text.rstrip(), tuple(spaces + x for x in continuations)
+            [alone] = self._bare(text)
+        context, truncated = self._context(alone, chat)
+        targets = [self._target(x, self.window - len(x) + 1) for x in self._bare(*continuations)]
+        inputs = [context] * len(targets)
+        return TokenizedRequest(text, continuations, inputs, targets, truncated, dropped, context)
+
+    def _context(self, tokens: list[int], chat: bool) -> tuple[np.ndarray, bool]:
+        (start, rest), end = self._parted(tokens, chat), [] if chat else self._end
+        room = self.window - len(start) - len(end)
+        return _cut(start, rest, end, room), len(rest) > room
+
+
+def _cut(start: list[int], rest: list[int], end: list[int], room: int) -> np.ndarray:
+    """Cut a text's beginning, but keep its start token."""
+    if not (start or rest) or room < 1:
+        raise MedqaError("A prompt has no tokens. Check its template and model.max_length.")
+    return np.array(start + rest[-room:] + end, np.int32)
+
+
+def _extends(whole: list[int], beginning: list[int]) -> bool:
+    return len(whole) > len(beginning) and whole[: len(beginning)] == beginning

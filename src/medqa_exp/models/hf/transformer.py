@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from medqa_exp.errors import MedqaError, Unsupported, expect
@@ -19,23 +21,35 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_WORTH_SHARING = 2  # times the tokens
+
 
 class Transformer(ABC):
     """A `Scorer`, an `Embedder` and a `Generator`."""
 
     id: str
     max_length: int | None
+    batch_tokens: int | None
 
     def __post_init__(self) -> None:
-        length = self.max_length
-        expect(length is None or length > 0, "model.max_length", length, "1 or more")
+        for key, value in {
+            "max_length": self.max_length,
+            "batch_tokens": self.batch_tokens,
+        }.items():
+            expect(value is None or value > 0, f"model.{key}", value, "1 or more")
         self.metrics: dict[str, float] = {"tokens_computed": 0, "seconds_load": 0}
         self.tags: dict[str, str] = {}
 
-    @property
-    @abstractmethod
+    @cached_property
     def windowed(self) -> WindowedTokenizer:
         """The model's tokenizer, fitting texts to its window."""
+        from medqa_exp.models.hf.tokens import EncoderTokenizer, WindowedTokenizer
+
+        kind = EncoderTokenizer if self._is_encoder_decoder else WindowedTokenizer
+        return kind(self._load_tokenizer(), self._window)
+
+    @abstractmethod
+    def _load_tokenizer(self) -> Any: ...
 
     @abstractmethod
     def _engine(self) -> Engine: ...
@@ -45,23 +59,25 @@ class Transformer(ABC):
         window = min(filter(None, [facts["window"], self.max_length]), default=None)
         if self.max_length not in (None, window):
             log.warning("model.max_length cannot raise the window of %d tokens.", window)
-        self._window, self._causal = window, not facts["cannot_score"]
+        self._window, self._has_head = window, not facts["cannot_score"]
+        self._is_encoder_decoder = facts["is_encoder_decoder"]
         lacks = dict.fromkeys((SCORE, GENERATE), _use_the_probe(facts["cannot_score"]))
         return {
-            "lacks": {} if self._causal else lacks,
+            "lacks": {} if self._has_head else lacks,
             "has_chat_template": facts["has_chat_template"],
             "window": window,
             "window_is_lowered": window != facts["window"],
         }
 
     def score(self, requests: Sequence[Request]) -> Iterator[dict[int, Likelihoods]]:
-        tokenized = [self.windowed.request(request) for request in requests]
+        tokenized = list(self.windowed.requests(requests))
         inputs = [tokens for one in tokenized for tokens in one.inputs]
         targets = [tokens for one in tokenized for tokens in one.targets]
         places = [(i, j) for i, one in enumerate(tokenized) for j in range(len(one.inputs))]
         sums: list[dict[int, float]] = [{} for _ in tokenized]
         engine = self._engine_for(inputs, targets)
         self._require_causal(engine, SCORE)
+        self._note_path(engine, inputs)
         for batch in self._counted(engine, engine.score(inputs, targets)):
             complete = {}
             for index, value in batch:
@@ -74,10 +90,12 @@ class Transformer(ABC):
     def embed(self, texts: Sequence[str]) -> Iterator[dict[int, Embedding]]:
         inputs, truncated = zip(*self.windowed.texts(texts), strict=True)
         engine = self._engine_for(inputs)
+        self._note_path(engine, inputs)
         for batch in self._counted(engine, engine.embed(inputs)):
             yield {i: Embedding(vector, truncated[i]) for i, vector in batch}
 
     def generate(self, requests: Sequence[ReplyRequest]) -> Iterator[dict[int, Reply]]:
+        from medqa_exp.models.hf.batches import in_spells
         from medqa_exp.models.hf.decoding import Decoder
         from medqa_exp.models.hf.replies import Writer, tokenized_prompts
 
@@ -86,9 +104,10 @@ class Transformer(ABC):
         self._require_causal(engine, GENERATE)
         writer, decoder = Writer(self.windowed.tokenizer, engine.network), Decoder(engine)
         drafts = list(map(writer.draft, requests, prompts))
-        self.tags |= {"engine": decoder.path.value, "engine_reason": ""}
-        for done in self._counted(engine, decoder.complete(drafts, self.windowed.window)):
-            yield {i: writer.reply(prompts[i], drafts[i]) for i in done}
+        self.tags |= {"engine": decoder.path.value, "engine_reason": decoder.why_slower}
+        steps = in_spells(decoder.complete(drafts, self.windowed.window))
+        for spell in self._counted(engine, steps):
+            yield {i: writer.reply(prompts[i], drafts[i]) for i in chain(*spell)}
 
     def _require_causal(self, engine: Engine, capability: str) -> None:
         if engine.sees_the_future:
@@ -101,17 +120,31 @@ class Transformer(ABC):
         self.metrics["tokens_computed"] += engine.tokens_computed - before
 
     def _engine_for(self, inputs: Sequence[np.ndarray], targets: Sequence[Any] = ()) -> Engine:
-        """Check that the tokens are the model's own, and note the path that they will take."""
+        """Check that the tokens are the model's own."""
         engine = self._engine()
         if engine.vocabulary and max(x.max() for x in (*inputs, *targets)) >= engine.vocabulary:
             raise MedqaError(
                 f"The tokenizer gives ids beyond the {engine.vocabulary} that {self.id} knows. "
                 "Set model.tokenizer to the one that it was trained with."
             )
-        reason = engine.why_not_shared(inputs) or ""
-        self.tags = {"engine": "plain" if reason else "shared", "engine_reason": reason}
-        self.tags |= {"device": str(engine.device), "threads": str(engine.threads)}
+        engine.batch_tokens = self.batch_tokens or engine.usual_batch_tokens
+        self.tags = {"device": ", ".join(map(str, engine.devices)), "threads": str(engine.threads)}
         return engine
+
+    def _note_path(self, engine: Engine, inputs: Sequence[np.ndarray]) -> None:
+        """Tag the path that these inputs take, and warn if it is slower than it might be."""
+        from medqa_exp.models.hf.prefix_tree import PrefixTree
+
+        reason = engine.why_not_shared(inputs) or ""
+        self.tags |= {"engine": "plain" if reason else "shared", "engine_reason": reason}
+        self.tags["engine_attention"] = "flash" if engine.flash else "usual"
+        for warning in engine.warnings:
+            log.warning(warning)
+        if engine.is_causal and engine.never_shared and not engine.warnings:
+            plain, shared = (PrefixTree(inputs, [1] * len(inputs), x).size for x in (False, True))
+            if plain >= _WORTH_SHARING * shared:
+                message = "The model takes the plain path, which reads %.1f times the tokens: %s."
+                log.warning(message, plain / shared, reason)
 
 
 def _use_the_probe(kind: str) -> str:
