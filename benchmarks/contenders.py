@@ -6,18 +6,31 @@ With several `batch_sizes` it times each, after a warm-up, and gives the best.
 import json
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 
+def _lm_eval_model(job):
+    import transformers
+    from lm_eval.models.huggingface import HFLM
+
+    where = {"revision": job["revision"] or "main", "dtype": job["dtype"]}
+    if not transformers.AutoConfig.from_pretrained(job["id"], **where).is_encoder_decoder:
+        return HFLM(job["id"], device=job["device"], **where)
+    # lm-eval calls tie_weights(), which would overwrite flan-t5's head with its embeddings.
+    network = transformers.AutoModelForSeq2SeqLM.from_pretrained(job["id"], **where)
+    network.tie_weights = lambda: None
+    return HFLM(network.to(job["device"]), tokenizer=job["id"], revision=where["revision"])
+
+
 def lm_eval(job):
     import datasets
     import lm_eval
-    from lm_eval.models.huggingface import HFLM
     from lm_eval.tasks import TaskManager
 
-    model = HFLM(job["id"], revision=job["revision"], dtype="float32", device="cpu")
+    model = _lm_eval_model(job)
     spent, loglikelihood = [], model.loglikelihood
 
     def timed(requests, **options):
@@ -52,14 +65,15 @@ def lm_eval(job):
 def lm_eval_generate(job):
     """Its `generate_until` alone. Samples are repeated requests, as its `repeats` makes."""
     from lm_eval.api.instance import Instance
-    from lm_eval.models.huggingface import HFLM
 
-    model = HFLM(job["id"], revision=job["revision"], dtype="float32", device="cpu")
+    model = _lm_eval_model(job)
 
     def generate(inputs, batch_size):
         model.batch_size_per_gpu, requests = batch_size, []
         for one in inputs:
-            text = model.apply_chat_template([{"role": "user", "content": one["text"]}])
+            text = one["text"]
+            if model.tokenizer.chat_template:
+                text = model.apply_chat_template([{"role": "user", "content": text}])
             keys = {"until": [], "max_gen_toks": one["max_new_tokens"], "do_sample": False}
             if one["temperature"]:
                 keys |= {"do_sample": True, "temperature": one["temperature"], "top_k": 0}
@@ -124,12 +138,20 @@ def _timed(embed):
     return run
 
 
+def _that_fit(run, job):
+    import torch
+
+    for size in job["batch_sizes"]:
+        with suppress(torch.OutOfMemoryError):
+            yield run(job["inputs"], size), size
+
+
 if __name__ == "__main__":
     path = Path(sys.argv[1])
     job = json.loads(path.read_text())
     run = globals()[job["contender"]](job)
     if len(job["batch_sizes"]) > 1:
         run(job["inputs"][:1], 1)
-    (seconds, values), size = min((run(job["inputs"], size), size) for size in job["batch_sizes"])
+    (seconds, values), size = min(_that_fit(run, job))
     outcome = {"seconds": seconds, "values": values, "batch_size": size}
     path.with_suffix(".out.json").write_text(json.dumps(outcome))

@@ -22,6 +22,7 @@ ENCODER_DECODERS = ("t5", "mt5", "longt5", "bart")
 VISION = {"gemma3": "gemma3_text", "llava": "llama", "llava_next": "mistral", "idefics3": "llama"}
 VISION |= {"mistral3": "mistral", "llama4": "llama4_text"}
 VISION |= {x: f"{x}_text" for x in ("qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe")}
+QUANTISABLE = {"hidden_size": 64, "intermediate_size": 64, "initializer_range": 0.1}  # whole blocks
 _WINDOW = {"sliding_window": 16}
 _LAYERS = _WINDOW | {"layer_types": ["sliding_attention", "full_attention"]}
 _SWITCH = _WINDOW | {"use_sliding_window": True, "max_window_layers": 1}

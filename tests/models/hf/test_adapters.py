@@ -11,6 +11,7 @@ import torch
 import transformers
 from helpers import open_model, run, scores, smoke_exam
 from tiny_models import (
+    QUANTISABLE,
     edit_json,
     edit_weights,
     letters_prompt,
@@ -27,7 +28,7 @@ TOKENIZER = make_tokenizer("pieces")
 
 def tuned(config=None, *, tied=False, added=0, embeddings="auto", dtype="float32", **lora):
     """A trained adapter in `adapter`, on a base in `base`."""
-    save_model("base", "llama", tie_word_embeddings=tied)
+    save_model("base", "llama", tie_word_embeddings=tied, **QUANTISABLE)
     network = transformers.AutoModelForCausalLM.from_pretrained("base", dtype=dtype)
     if added:
         network.resize_token_embeddings(600 + added, mean_resizing=False)
@@ -50,11 +51,31 @@ def check(folder, network, **overrides):
     return found
 
 
-def test_an_adapter_on_an_offloaded_base():
-    adapted = tuned(target_modules=["q_proj", "lm_head"], embeddings=False)
+@pytest.mark.parametrize(
+    ("kind", "trained_as"),
+    [
+        ("t5", "T5ForConditionalGeneration"),
+        ("t5", "T5EncoderModel"),
+        ("llava", "LlavaForConditionalGeneration"),
+    ],
+)
+def test_an_adapter_of_an_encoder_decoder_or_a_vision_model(tiny, kind, trained_as):
+    config = peft.LoraConfig(target_modules=["v", "v_proj"], init_lora_weights=False)
+    network = getattr(transformers, trained_as).from_pretrained(tiny(kind))
+    peft.get_peft_model(network, config).eval().save_pretrained("adapter")
+    model = open_model("adapter")
+    ids = model.backend.windowed.tokenizer.encode("Which is most likely?")
+    np.testing.assert_allclose(
+        model.embed(["Which is most likely?"]).vectors[0], mean_vector(network, ids), atol=1e-4
+    )
+
+
+def test_an_adapter_on_an_offloaded_base_is_refused():
+    tuned()
     device_map = dict.fromkeys(("model.embed_tokens", "model.rotary_emb", "model.layers.0"), "cpu")
     device_map |= dict.fromkeys(("model.layers.1", "model.norm", "lm_head"), "disk")
-    check("adapter", adapted, **{"model.device_map": device_map})
+    with pytest.raises(MedqaError, match=r"device_map offloads.*merge the adapter"):
+        run("adapter", overrides={"model.device_map": device_map})
 
 
 def test_an_adapter_on_a_quantised_base():

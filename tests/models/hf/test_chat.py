@@ -37,7 +37,7 @@ def test_a_processors_template_gets_parts_and_one_start_token(start):
         "{% for x in m.content | selectattr('type', 'equalto', 'text') %}{{ x.text }}{% endfor %}"
     )
     found = read(start + TURNS.replace("{{ m.content }}", texts), system="S")
-    assert found.text.endswith("<system>S|<user>Q2|")
+    assert found.text.endswith("<system>S|<user>Q2|<assistant>")
     assert (found.context[0], found.context.tolist().count(2)) == (2, 1)
 
 

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ import torch
 import transformers
 from helpers import open_model, run, scores, smoke_exam
 from tiny_models import (
+    QUANTISABLE,
     Plain,
     edit_json,
     edit_weights,
@@ -105,14 +105,16 @@ def test_memory_that_runs_out_while_loading(monkeypatch):
     ("keys", "shared"),
     [({}, True), ({"model.dtype": "bfloat16"}, False), ({"model.quantization": "4bit"}, False)],
 )
-def test_only_float32_is_reused_on_another_kind_of_device(tiny, store, monkeypatch, keys, shared):
+def test_only_float32_is_reused_on_another_kind_of_device(store, monkeypatch, keys, shared):
+    folder = save_model("model", "llama", **QUANTISABLE)
+
     def again():
-        return run(tiny("llama"), overrides=keys | {"resume": True}, track=True)
+        return run(folder, overrides=keys | {"resume": True}, track=True)
 
     first = again()
-    assert run(tiny("llama"), overrides=keys).metrics["n_computed"] == 0
+    assert run(folder, overrides=keys).metrics["n_computed"] == 0
     monkeypatch.setattr(Placement, "hardware", lambda _: "another")
-    assert run(tiny("llama"), overrides=keys).metrics["n_computed"] == (0 if shared else 8)
+    assert run(folder, overrides=keys).metrics["n_computed"] == (0 if shared else 8)
     monkeypatch.setattr(Placement, "hardware", lambda _: "a third")
     monkeypatch.setattr("medqa_exp.tracking.resume.EarlierRuns.twin_of", lambda *_: None)
     assert (again().tags["engine"] == "resume") == shared
@@ -185,7 +187,7 @@ def test_offloaded_weights_that_change_meanwhile_score_nothing(tiny):
 
 @pytest.mark.parametrize("bits", ["8bit", "4bit"])
 def test_quantisation_when_loading_or_before(bits):
-    save_model("model", "llama", hidden_size=64, intermediate_size=64, initializer_range=0.1)
+    save_model("model", "llama", **QUANTISABLE)
     config = transformers.BitsAndBytesConfig(**{f"load_in_{bits}": True}, bnb_4bit_quant_type="nf4")
     expected, whole = plain_scores("model", quantization_config=config), run("model")
     found = run("model", overrides={"model.quantization": bits})
@@ -207,9 +209,7 @@ def test_quantisation_when_loading_or_before(bits):
 
 
 def test_quantisation_without_its_extra(tiny, monkeypatch):
-    monkeypatch.setattr(
-        sys.modules["transformers"].utils, "is_bitsandbytes_available", lambda: False
-    )
+    monkeypatch.setattr(transformers.utils, "is_bitsandbytes_available", lambda: False)
     with pytest.raises(MedqaError, match=r"pip install '\.\[quantization\]'"):
         run(tiny("gpt2", 32), overrides={"model.quantization": "8bit"})
 

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from medqa_exp.errors import MedqaError
+from medqa_exp.models.hf.placement import is_offloaded
 from medqa_exp.models.hf.sources import Source
 from medqa_exp.models.hf.tensors import judge_unused
 
@@ -26,6 +27,11 @@ def add_adapter(network: Any, adapter: Source) -> list[str]:
         raise MedqaError(
             f"{adapter.name} is a PEFT adapter. Install the extra: pip install '.[peft]'."
         ) from error
+    if is_offloaded(network):  # peft would place all layers anew, by a map of its own
+        raise MedqaError(
+            f"{adapter.name} cannot be added to a base that model.device_map offloads. Set "
+            "model.quantization so that the base fits on the GPUs, or merge the adapter and save it."
+        )
     folder = str(adapter.folder)
     config = peft.PeftConfig.from_pretrained(folder)
     refuse_unless_in_layers(adapter.name, config)
@@ -65,6 +71,8 @@ def _trained_on(network: Any, shapes: dict[str, Any]) -> Any:
     """An adapter's keys follow the class that it was trained on, with or without a head."""
     prefix, body = network.base_model_prefix, network.base_model
     parts = {key.partition(".")[0] for key in shapes}
+    if network.config.is_encoder_decoder and "encoder" in parts and "decoder" not in parts:
+        return torch.nn.ModuleDict({x: one for x, one in body.named_children() if x in parts})
     if body is network:
         return torch.nn.ModuleDict({prefix: network}) if prefix in parts else network
     return body if prefix not in parts and parts & dict(body.named_children()).keys() else network
@@ -91,4 +99,5 @@ def _head_is_whole(network: Any) -> bool:
     if network.get_output_embeddings() is None:
         return True
     ids = torch.ones((1, 1), dtype=torch.long, device=network.device)
-    return bool(network(ids).logits.isfinite().all())
+    more = {"decoder_input_ids": ids} if network.config.is_encoder_decoder else {}
+    return bool(network(ids, **more).logits.isfinite().all())

@@ -29,6 +29,7 @@ _HARMLESS = re.compile(
     r"LOAD REPORT"  # tensors.py judges what it lists
     r"|[Gg]eneration (flags|config)|deprecated|_token_id|fast path|[Ff]alling back to|use_cache"
     r"|on the meta device because they were offloaded"
+    r"|to tie shared\.weight to lm_head"  # T5's config calls every head tied, and flan-t5's is not
 )
 
 

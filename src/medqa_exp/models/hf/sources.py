@@ -1,4 +1,4 @@
-"""One folder of model files: local, or a commit on the hub. Imports no torch."""
+"""One folder of model files: local, or a commit on the hub. Needs no torch."""
 
 import hashlib
 import json
@@ -7,6 +7,8 @@ import time
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import lru_cache, partial
+from importlib import import_module
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +27,7 @@ ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _SMALL_FILES = (*VOCABULARIES, "*.json", "*.txt", "*.jinja", "*.codes", "*.spm", "*.py")
 _TEMPLATES = "additional_chat_templates/*.jinja"
 _TRAINING_STATE = ("trainer_state.json", "*_results.json", "result.json")
+_FILES_AT_ONCE = 8
 _COARSEST_CLOCK_NS = 2 * 10**9  # some file systems keep whole seconds
 
 
@@ -171,7 +174,16 @@ def _hashed(folder: Path, cache: Cache) -> tuple[FileState, ...]:
     weights = ("*.safetensors", *FULL_WEIGHTS, *ADAPTER_WEIGHTS)
     names = {name for name in _names_in(folder) if _matches(name, weights) or _is_small(name)}
     names |= {name for name in _shards(folder) if (folder / name).is_file()}
-    return tuple(_state(folder, name, cache) for name in sorted(names))
+    # Its threads, unlike an executor's, do not hold up Ctrl-C.
+    with ThreadPool(_FILES_AT_ONCE) as pool:
+        states = pool.map_async(partial(_state, folder, cache=cache), sorted(names), chunksize=1)
+        states.wait(1)
+        if not states.ready():
+            with progress(f"Fingerprinting {folder.name}"):
+                # Such weights are about to be loaded, and the imports for that take seconds too.
+                import_module("transformers.modeling_utils")
+                states.wait()
+        return tuple(states.get())
 
 
 def _state(folder: Path, name: str, cache: Cache) -> FileState:

@@ -1,0 +1,163 @@
+"""One piece of work, done by medqa_exp and by a peer, with their values compared."""
+
+import json
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from measuring import measure, report, run_product
+
+from medqa_exp.config.compose import compose
+from medqa_exp.data.subset import load_exam
+from medqa_exp.prompts import Prompt, key_of
+
+CONTENDERS = Path(__file__).resolve().with_name("contenders.py")
+SETTINGS = [argument for argument in sys.argv[1:] if "=" in argument]  # such as dataset.train_file
+
+
+def questions(n_test, n_train=0):
+    settings = compose([*SETTINGS, f"subset.n_test={n_test}"])
+    return load_exam(settings.dataset, settings.subset, Path.cwd(), n_train)
+
+
+def letters_prompt(question):
+    """Written out here, so that agreement also checks the product's templates."""
+    options = "".join(
+        f"{x}. {text}\n" for x, text in zip("ABCD", question.item.options, strict=True)
+    )
+    return f"Question: {question.item.question}\n{options}Answer:"
+
+
+def documents(protocol, n_test):
+    """Each question's context and choices, as an lm-eval task has them."""
+    exam = questions(n_test, 5 if protocol == "few_shot" else 0)
+    shots = "".join(f"{letters_prompt(x)} {'ABCD'[x.answer]}\n\n" for x in exam.train)
+    docs = [{"context": shots + letters_prompt(x), "choices": list("ABCD")} for x in exam.test]
+    if protocol == "cloze":
+        docs = [
+            {"context": f"Question: {x.item.question}\nAnswer:", "choices": x.item.options}
+            for x in exam.test
+        ]
+    return [doc | {"answer": x.answer} for doc, x in zip(docs, exam.test, strict=True)]
+
+
+def raw_scores(result):
+    return np.array([x.get("raw_scores", x["scores"]) for x in result.predictions])
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A `model` is a preset, or a folder in `scratch`."""
+
+    scratch: Path
+    device: str = "cpu"
+    dtype: str = "float32"
+
+    def product(self, *settings):
+        dataset = compose(
+            SETTINGS
+        ).dataset  # the run starts elsewhere, so its paths are made absolute
+        paths = {key: getattr(dataset, key) for key in ("folder", "test_file", "train_file")}
+        absolute = [
+            f'dataset.{key}="{Path(x).expanduser().resolve()}"' for key, x in paths.items() if x
+        ]
+        where = f"model.device={self.device}", f"model.dtype={self.dtype}"
+        return run_product(*absolute, *where, *settings, cwd=self.scratch)
+
+    def first_run(self, model, protocol, n_test, *settings):
+        """With an empty cache, so a folder's weights are fingerprinted too."""
+        cache = tempfile.mkdtemp(dir=self.scratch)
+        keys = f"model={model}", f"protocol={protocol}", f"subset.n_test={n_test}"
+        return self.product(*keys, f"cache.dir={cache}", *settings)
+
+    def contend(self, contender, model, inputs, batch_sizes):
+        settings, path = compose([f"model={model}"]).model, self.scratch / "job.json"
+        job = {"contender": contender, "id": settings.id, "revision": settings.used["revision"]}
+        job |= {"device": self.device, "dtype": self.dtype}
+        path.write_text(json.dumps(job | {"inputs": inputs, "batch_sizes": batch_sizes}))
+        measured = measure(CONTENDERS, path, cwd=self.scratch)
+        return measured, json.loads(path.with_suffix(".out.json").read_text())
+
+    def at_its_best(self, contender, model, inputs, batch_sizes, trial):
+        _, best = self.contend(contender, model, inputs[:trial], batch_sizes)
+        return self.contend(contender, model, inputs, [best["batch_size"]])
+
+    def agreement(self, ours, theirs):
+        """In half precision, rounding must be small beside the differences between the values."""
+        gaps = np.abs(np.array(ours) - np.array(theirs))
+        is_exact = self.dtype == "float32"
+        if not (gaps.max() < 1e-3 if is_exact else gaps.mean() < np.std(theirs) / 5):
+            sys.exit(f"The values differ by up to {gaps.max()}, so a ratio would mean nothing.")
+        return f"values within {gaps.max():.0e}"
+
+    def scoring(self, protocol, model, n_test, batch_sizes, trial):
+        docs = documents(protocol, n_test)
+        theirs, peer = self.at_its_best("lm_eval", model, docs, batch_sizes, trial)
+        ours, result = self.first_run(model, protocol, n_test)
+        agreed, seconds = (
+            self.agreement(raw_scores(result), peer["values"]),
+            result.metrics["seconds_model"],
+        )
+        whole, part = theirs.seconds / ours.seconds, peer["seconds"] / seconds
+        report(
+            f"{protocol}, {model}, {n_test} questions",
+            f"whole process {ours.seconds:.1f} s, {ours.megabytes:.0f} MB against "
+            f"{theirs.seconds:.1f} s, {theirs.megabytes:.0f} MB: {whole:.2f}x; "
+            f"scoring {seconds:.1f} s against {peer['seconds']:.1f} s: {part:.2f}x; "
+            f"lm-eval's batch size {peer['batch_size']}; {agreed}; {_path(result)}",
+        )
+        return result
+
+    def generation(self, protocol, model, n_test, samples, tokens, batch_sizes):
+        """The peer runs all the work at each batch size, because the best one depends on the mix."""
+        keys = [f"protocol.samples={samples}", f"protocol.max_new_tokens={tokens}"]
+        asking = compose([f"protocol={protocol}", *keys]).protocol.build()
+        items = [x.item for x in questions(n_test).test]
+        inputs = [key_of(x) for item in items for x in asking.inputs(Prompt(), item, [])]
+        _, peer = self.contend("lm_eval_generate", model, inputs, batch_sizes)
+        ours, result = self.first_run(model, protocol, n_test, *keys)
+        replies = [line["reply"] for line in result.replies]
+        equal = sum(a == b for a, b in zip(replies, peer["values"], strict=True))
+        must_be_equal = samples == 1 and self.dtype == "float32"
+        if must_be_equal and equal < n_test:
+            sys.exit(
+                f"Only {equal} of {n_test} greedy replies are equal, so a ratio would mean nothing."
+            )
+        seconds = result.metrics["seconds_model"]
+        lengths = [len("".join(x)) for x in (replies, peer["values"])]
+        report(
+            f"{protocol}, {model}, {n_test} questions, {samples} of up to {tokens} tokens",
+            f"{seconds:.1f} s, {ours.megabytes:.0f} MB against {peer['seconds']:.1f} s: "
+            f"{peer['seconds'] / seconds:.2f}x; lm-eval's batch size {peer['batch_size']}; "
+            + ("equal texts" if must_be_equal else "{} and {} characters".format(*lengths))
+            + f"; {_path(result)}",
+        )
+
+    def embedding(self, model, contender, n_test, batch_sizes, trial):
+        texts = [text for x in questions(n_test).test for text in Prompt().pairs(x.item)]
+        _, peer = self.at_its_best(contender, model, texts, batch_sizes, trial)
+        _, ours = self.contend("medqa_exp", model, texts, [1])
+        agreed, ratio = (
+            self.agreement(ours["values"], peer["values"]),
+            peer["seconds"] / ours["seconds"],
+        )
+        report(
+            f"probe, {model}, {n_test} questions",
+            f"{ours['seconds']:.1f} s against {peer['seconds']:.1f} s for {contender} at batch size "
+            f"{peer['batch_size']}: {ratio:.2f}x; {agreed}",
+        )
+
+    def shaped(self, shape):
+        """A folder of random weights, made by a process that then gives its memory back."""
+        if not (self.scratch / shape).exists():
+            measure(
+                CONTENDERS.with_name("shapes.py"), shape, self.device, self.dtype, cwd=self.scratch
+            )
+        return f"./{shape}"
+
+
+def _path(result):
+    tags = (result.tags.get(x) for x in ("engine", "engine_attention", "engine_reason"))
+    return "engine: " + ", ".join(filter(None, tags))

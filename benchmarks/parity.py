@@ -1,0 +1,89 @@
+"""The engine's scores on this machine's GPU, against transformers reading one text at a time.
+
+`parity.py` exits 1 on a miss. It takes `model=` (a preset, a hub id or an absolute path),
+`model.device=` and `dataset.*` settings.
+"""
+
+import sys
+import tempfile
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+from comparing import SETTINGS, Bench, documents, raw_scores
+from measuring import report
+
+from medqa_exp.config.compose import compose
+
+QUESTIONS = {"zero_shot": 40, "cloze": 20, "few_shot": 6}
+NAME = dict(x.split("=", 1) for x in SETTINGS).get("model", "smollm2_135m_instruct")
+MODEL = compose([f"model={NAME}", *(x for x in SETTINGS if x.startswith("model."))]).model
+SOURCE = {"pretrained_model_name_or_path": MODEL.id, "revision": MODEL.used["revision"]}
+
+
+@torch.inference_mode()
+def plain_scores(device, dtype):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(**SOURCE)
+    network = transformers.AutoModelForCausalLM.from_pretrained(**SOURCE, dtype=dtype).to(device)
+
+    @lru_cache(maxsize=1)  # the letters of a question have one input
+    def log_probs(ids, count):
+        logits = network(torch.tensor([ids], device=device), logits_to_keep=count).logits
+        return logits[0].float().log_softmax(-1)
+
+    def score(context, choice):
+        head, whole = tokenizer([context, f"{context} {choice}"])["input_ids"]
+        tail = whole[len(head) :]
+        return log_probs(tuple(whole[:-1]), len(tail))[range(len(tail)), tail].sum().item()
+
+    return {
+        protocol: np.array(
+            [[score(x["context"], one) for one in x["choices"]] for x in documents(protocol, n)]
+        )
+        for protocol, n in QUESTIONS.items()
+    }
+
+
+def checks(scratch, device):
+    """Each one's name, its figures, and whether it holds."""
+
+    def run(protocol, n_test, dtype, device=device, *settings):
+        return Bench(scratch, device, dtype).first_run(NAME, protocol, n_test, *settings)[1]
+
+    exact, rounded = plain_scores("cpu", "float32"), plain_scores(device, "bfloat16")
+    for protocol, n_test in QUESTIONS.items():
+        whole, half = (run(protocol, n_test, dtype) for dtype in ("float32", "bfloat16"))
+        gap = np.abs(raw_scores(whole) - exact[protocol]).max()
+        yield f"{protocol}, float32", f"within {gap:.0e} of the CPU", gap < 1e-3
+        ours, theirs = (
+            np.sqrt(np.mean((x - exact[protocol]) ** 2))
+            for x in (raw_scores(half), rounded[protocol])
+        )
+        ties = sum((x == x.max()).sum() > 1 for x in rounded[protocol])
+        figures = f"RMS error {ours:.3f} against {theirs:.3f}; {half.metrics['n_ties']:.0f} ties against {ties}"
+        yield f"{protocol}, bfloat16", figures, ours <= theirs
+        paths = [whole.tags["engine"], half.tags["engine"], half.tags["engine_attention"]]
+        fastest = ["shared", "shared", "flash" if device.startswith("cuda") else "usual"]
+        yield f"{protocol}, paths", ", ".join(paths), paths == fastest
+    here, there = (
+        run("cot", 8, "float32", x, "protocol.max_new_tokens=24") for x in ("cpu", device)
+    )
+    yield (
+        "cot, float32",
+        f"the CPU's replies, {there.tags['engine']}",
+        here.replies == there.replies,
+    )
+
+
+if __name__ == "__main__":
+    device = "cuda" if MODEL.used["device"] == "auto" else MODEL.used["device"]
+    if device.startswith("cuda") and not torch.cuda.is_available():
+        sys.exit("torch finds no GPU. Give model.device=cpu or model.device=mps.")
+    misses = 0
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, figures, holds in checks(Path(scratch), device):
+            report(name, f"{figures}: {'holds' if holds else 'MISSED'}")
+            misses += not holds
+    sys.exit(bool(misses))

@@ -1,0 +1,4 @@
+# Causal, 1.7B parameters, with a chat template.
+defaults: [hf]
+id: HuggingFaceTB/SmolLM2-1.7B-Instruct
+revision: 31b70e2e869a7173562077fd711b654946d38674
