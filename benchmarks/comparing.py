@@ -111,7 +111,7 @@ class Bench:
         return result
 
     def generation(self, protocol, model, n_test, samples, tokens, batch_sizes):
-        """The peer runs all the work at each batch size, because the best one depends on the mix."""
+        """The peer runs all the work at each batch size: the best one depends on the mix."""
         keys = [f"protocol.samples={samples}", f"protocol.max_new_tokens={tokens}"]
         asking = compose([f"protocol={protocol}", *keys]).protocol.build()
         items = [x.item for x in questions(n_test).test]
@@ -145,8 +145,8 @@ class Bench:
         )
         report(
             f"probe, {model}, {n_test} questions",
-            f"{ours['seconds']:.1f} s against {peer['seconds']:.1f} s for {contender} at batch size "
-            f"{peer['batch_size']}: {ratio:.2f}x; {agreed}",
+            f"{ours['seconds']:.1f} s against {peer['seconds']:.1f} s for {contender} at batch "
+            f"size {peer['batch_size']}: {ratio:.2f}x; {agreed}",
         )
 
     def shaped(self, shape):

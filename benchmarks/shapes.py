@@ -1,4 +1,4 @@
-"""`shapes.py SHAPE DEVICE DTYPE` saves random weights, with GPT-2's tokenizer, in a folder SHAPE."""
+"""`shapes.py SHAPE DEVICE DTYPE` saves random weights and GPT-2's tokenizer in ./SHAPE."""
 
 import sys
 

@@ -49,7 +49,12 @@ _SPECIAL_SETTINGS = {
     "t5": _T5,
     "mt5": _T5,
     "longt5": _T5 | {"local_radius": 5},
-    "bart": {"decoder_layers": 1, "decoder_attention_heads": 4, "init_std": 0.2}
+    "bart": {
+        "decoder_layers": 1,
+        "decoder_attention_heads": 4,
+        "init_std": 0.2,
+        "tie_word_embeddings": False,
+    }
     | {"encoder_ffn_dim": 48, "decoder_ffn_dim": 48},
     "opt": {"ffn_dim": 48, "init_std": 0.2},
     "distilbert": {"hidden_dim": 48},
@@ -123,7 +128,10 @@ def make_network(kind, seed=0, **changes):
         auto = transformers.AutoModelForSeq2SeqLM
     elif kind in VISION:
         auto = transformers.AutoModelForImageTextToText
-    return auto.from_config(make_config(kind, **changes)).eval()
+    network = auto.from_config(make_config(kind, **changes)).eval()
+    if kind in ENCODER_DECODERS:  # untied, like flan-t5's; a tied head would repeat one token
+        network.lm_head.weight = torch.nn.Parameter(torch.randn_like(network.lm_head.weight))
+    return network
 
 
 def save_model(folder, kind="gpt2", seed=0, **changes):

@@ -1,5 +1,9 @@
+import hashlib
 import json
+import re
 import shutil
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -10,7 +14,9 @@ from services import free_port
 from tiny_models import edit_json, edit_weights, make_network, make_tokenizer, save_model
 
 from medqa_exp import MedqaError, evaluate
+from medqa_exp.models.cache import Cache
 from medqa_exp.models.hf.backend import _loaded
+from medqa_exp.models.hf.sources import find_source
 
 
 @pytest.mark.parametrize(
@@ -170,6 +176,24 @@ def test_a_model_with_its_own_code_needs_consent(tiny):
     with pytest.raises(MedqaError, match=r"model\.trust_remote_code=true"):
         run("custom")
     assert not Path("ran").exists()
+
+
+def test_large_files_are_hashed_side_by_side_to_the_same_fingerprint(monkeypatch):
+    make_network("gpt2").save_pretrained("model", max_shard_size="100KB")
+    make_tokenizer("bytes").save_pretrained("model")
+    expected, together = open_model("model").info.revision, threading.Barrier(2, timeout=60)
+    shutil.copytree("model", "copy")
+
+    def slow(file, name, digest=hashlib.file_digest):
+        if re.search("model-0000[12]", file.name):
+            together.wait()
+            time.sleep(1.1)
+        return digest(file, name)
+
+    monkeypatch.setattr(hashlib, "file_digest", slow)
+    assert (
+        find_source("model.id", "copy", None, root=Path(), cache=Cache(None)).revision == expected
+    )
 
 
 def test_one_model_is_held_at_a_time_and_loaded_once(tiny):

@@ -1,4 +1,7 @@
+import random
+
 import pytest
+from helpers import smoke_exam
 from tiny_models import make_tokenizer
 
 from medqa_exp import MedqaError
@@ -35,6 +38,26 @@ def test_the_start_token_appears_once(chat, window):
     assert (ids[0], list(ids).count(2), encoded.truncated) == (2, 1, bool(window))
     assert spelled("pieces", ids).endswith("]\n" if chat else "?")
     assert window in (None, len(ids))
+
+
+@pytest.mark.parametrize("style", ["bytes", "pieces", "both"])
+def test_a_contexts_ending_decides_the_join_as_the_whole_text_does(style, monkeypatch):
+    rng, words = random.Random(0), [*" ".join(x.item.question for x in smoke_exam().test).split()]
+    words += ["\n", "  ", "7" * 200, "e" * 171, "é"]
+
+    def text(most):
+        return "".join(
+            rng.choice(["", " ", " "]) + x for x in rng.choices(words, k=rng.randint(1, most))
+        )
+
+    def tokens():
+        found = WindowedTokenizer(make_tokenizer(style), None).requests(requests)
+        return [[x.tolist() for x in (*one.inputs, *one.targets)] for one in found]
+
+    requests = [Request(text(90) + rng.choice(["", ":"]), (text(2), " A")) for _ in range(300)]
+    found = tokens()
+    monkeypatch.setattr("medqa_exp.models.hf.tokens._ENDING", 10**6)
+    assert found == tokens()
 
 
 def test_chat_examples_are_turns():

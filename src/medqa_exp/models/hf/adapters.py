@@ -30,7 +30,7 @@ def add_adapter(network: Any, adapter: Source) -> list[str]:
     if is_offloaded(network):  # peft would place all layers anew, by a map of its own
         raise MedqaError(
             f"{adapter.name} cannot be added to a base that model.device_map offloads. Set "
-            "model.quantization so that the base fits on the GPUs, or merge the adapter and save it."
+            "model.quantization so that the base fits on the GPUs, or merge the adapter."
         )
     folder = str(adapter.folder)
     config = peft.PeftConfig.from_pretrained(folder)

@@ -62,9 +62,11 @@ class Draft:
 class Decoder:
     """Generation with one engine's network."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, most_tokens: int | None = None) -> None:
+        """`most_tokens` is the user's own limit on what goes through the network at once."""
         self.engine, self.network = engine, engine.network
         self.most_rows = min(_MOST_ROWS[engine.kind], engine.batch_tokens)
+        self._most_tokens = most_tokens
         self.why_slower = ""  # than the fastest way that the architecture is known to allow
         self._bytes_a_token = 0
 
@@ -119,8 +121,8 @@ class Decoder:
             same = list(group)
             steps = max(steps, *(draft.next_stretch for draft in same))
             room = self._cache_bytes() // max(1, self._bytes_a_token * (width + steps))
-            if self._reads_at_once and self.engine.batch_tokens != self.engine.usual_batch_tokens:
-                room = min(room, self.engine.batch_tokens // width)
+            if self._most_tokens and self._reads_at_once:
+                room = min(room, self._most_tokens // width)
             room = max(1, min(room, self.most_rows))
             can_pad = self.path in (Path.MERGED, Path.PADDED) and width + steps <= reach
             if size + len(same) > room or not (can_pad or len(text) == width):

@@ -1,5 +1,6 @@
 """What a checkpoint's config and tokenizer say of it, without its weights."""
 
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -68,11 +69,12 @@ def _why_no_scores(config: Any) -> str | None:
 
 def _parameters(config: Any, with_head: bool, checkpoint: Checkpoint) -> int:
     kind = network_class(config, with_head)
-    with torch.device("meta"):
+    with torch.device("meta"), suppress(Exception):  # loading will say why it cannot be built
         if issubclass(kind, transformers.PreTrainedModel):
             return kind(config).num_parameters()
         trust = checkpoint.trust_remote_code
         return kind.from_config(config, trust_remote_code=trust).num_parameters()
+    return 0
 
 
 def _window(config: Any, tokenizer: Any) -> int | None:

@@ -102,7 +102,8 @@ class Transformer(ABC):
         prompts = tokenized_prompts(self.windowed, requests)
         engine = self._engine_for([prompt.tokens for prompt in prompts])
         self._require_causal(engine, GENERATE)
-        writer, decoder = Writer(self.windowed.tokenizer, engine.network), Decoder(engine)
+        writer = Writer(self.windowed.tokenizer, engine.network)
+        decoder = Decoder(engine, self.batch_tokens)
         drafts = list(map(writer.draft, requests, prompts))
         self.tags |= {"engine": decoder.path.value, "engine_reason": decoder.why_slower}
         steps = in_spells(decoder.complete(drafts, self.windowed.window))
@@ -127,19 +128,19 @@ class Transformer(ABC):
                 f"The tokenizer gives ids beyond the {engine.vocabulary} that {self.id} knows. "
                 "Set model.tokenizer to the one that it was trained with."
             )
+        for warning in engine.warnings:
+            log.warning(warning)
         engine.batch_tokens = self.batch_tokens or engine.usual_batch_tokens
         self.tags = {"device": ", ".join(map(str, engine.devices)), "threads": str(engine.threads)}
         return engine
 
     def _note_path(self, engine: Engine, inputs: Sequence[np.ndarray]) -> None:
-        """Tag the path that these inputs take, and warn if it is slower than it might be."""
+        """Tag the path that these inputs take, and warn if sharing would have saved much."""
         from medqa_exp.models.hf.prefix_tree import PrefixTree
 
         reason = engine.why_not_shared(inputs) or ""
         self.tags |= {"engine": "plain" if reason else "shared", "engine_reason": reason}
         self.tags["engine_attention"] = "flash" if engine.flash else "usual"
-        for warning in engine.warnings:
-            log.warning(warning)
         if engine.is_causal and engine.never_shared and not engine.warnings:
             plain, shared = (PrefixTree(inputs, [1] * len(inputs), x).size for x in (False, True))
             if plain >= _WORTH_SHARING * shared:
