@@ -161,7 +161,10 @@ def test_a_device_map_changes_no_number(tiny, device_map, protocol):
     found = run(tiny("llama"), protocol, SHORT | {"model.device_map": device_map})
     assert is_offloaded(loaded().network) == (device_map is ON_DISK)
     np.testing.assert_allclose(scores(found), scores(expected), atol=1e-3)
-    assert (found.replies, found.warnings) == (expected.replies, expected.warnings)
+    assert found.replies == expected.replies
+    assert ["offloaded" in x for x in {*found.warnings} - {*expected.warnings}] == [True] * (
+        device_map is ON_DISK
+    )
     assert [found.tags[x] for x in ("identity", "engine")] == [
         expected.tags[x] for x in ("identity", "engine")
     ]

@@ -23,12 +23,12 @@ from medqa_exp.models.hf.batches import is_out_of_memory
 from medqa_exp.models.hf.checkpoint import ADAPTER_CONFIG, Checkpoint
 from medqa_exp.models.hf.placement import WAYS_TO_FIT, Placement, is_offloaded
 from medqa_exp.models.hf.sources import ADAPTER_WEIGHTS, FULL_WEIGHTS, Source
+from medqa_exp.process import silenced
 
 # What transformers says while loading reaches the user, unless it cannot bear on a score.
 _HARMLESS = re.compile(
     r"LOAD REPORT"  # tensors.py judges what it lists
     r"|[Gg]eneration (flags|config)|deprecated|_token_id|fast path|[Ff]alling back to|use_cache"
-    r"|on the meta device because they were offloaded"
     r"|to tie shared\.weight to lm_head"  # T5's config calls every head tied, and flan-t5's is not
 )
 
@@ -81,7 +81,7 @@ def load_network(
 ) -> tuple[Any, list[str]]:
     """The network with its adapter, and the warnings that came with it."""
     # Layers are drawn at random before they are filled, which must not move the caller's seed.
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), silenced("accelerate"):
         with reading(checkpoint.weights) as warnings:
             network, more = _load_weights(checkpoint, placement, with_head, dtype)
             warnings += more

@@ -141,7 +141,7 @@ class Transformer(ABC):
         reason = engine.why_not_shared(inputs) or ""
         self.tags |= {"engine": "plain" if reason else "shared", "engine_reason": reason}
         self.tags["engine_attention"] = "flash" if engine.flash else "usual"
-        if engine.is_causal and engine.never_shared and not engine.warnings:
+        if engine.is_causal and engine.never_shared:
             plain, shared = (PrefixTree(inputs, [1] * len(inputs), x).size for x in (False, True))
             if plain >= _WORTH_SHARING * shared:
                 message = "The model takes the plain path, which reads %.1f times the tokens: %s."

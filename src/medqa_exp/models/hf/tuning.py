@@ -11,10 +11,13 @@ from medqa_exp.errors import MedqaError, explain
 from medqa_exp.models.hf import architectures, attention, kernels
 from medqa_exp.models.hf.encoder_decoder import EncoderDecoder
 from medqa_exp.models.hf.engine import Batch, Engine
+from medqa_exp.models.hf.placement import WAYS_TO_FIT, is_offloaded
 from medqa_exp.models.hf.prefix_tree import PrefixTree
 
 _READ = 6  # positions at the end of each text of a trial
-_MARGIN = 4  # rounding happens in every layer, and the nudge only in the first
+# In bfloat16, other kernels move logits by up to once the nudge's effect, and wrong positions by
+# three times or more.
+_MARGIN = 2
 
 
 def tuned_engine(
@@ -25,6 +28,10 @@ def tuned_engine(
     engine = (EncoderDecoder if has_two_parts else Engine)(network, precision)
     engine.onednn = engine.kind == "cpu" and not borrowed and kernels.prefers_onednn()
     engine.pads = architectures.masks_padding(network)
+    if is_offloaded(network):
+        engine.warnings.append(
+            "Some weights are offloaded and fetched for every batch, which is slow."
+        )
     if not with_head:
         return engine
     trial = Trial(engine)
@@ -61,8 +68,11 @@ class Trial:
                 "input_ids": tokens[:1].repeat(len(tokens), 1),
                 "decoder_input_ids": tokens,
             }
-        with self.engine.inference():
-            found = network(**arguments, **self.engine.without_cache).logits
+        try:
+            with self.engine.inference():
+                found = network(**arguments, **self.engine.without_cache).logits
+        except torch.OutOfMemoryError as error:
+            raise MedqaError(f"The model leaves no memory to run in. {WAYS_TO_FIT}") from error
         return centred(kernels.at_least_float32(found).to(self.engine.device))
 
     def shared(self) -> torch.Tensor:
@@ -131,10 +141,8 @@ def _try_sharing(trial: Trial, borrowed: bool) -> str | None:
     if attention.has_flash(engine.device, engine.precision):
         engine.flash = True
         sample = partial(attention.windowed_sample, engine.device, engine.precision)
-        why = trial.failure(partial(sample, True), sample(False)) or trial.failure(
-            trial.shared, plain
-        )
-        if why is None:
+        why = trial.failure(partial(sample, True), sample(False))
+        if (why := why or trial.failure(trial.shared, plain)) is None:
             return None
         engine.flash = False
         engine.warnings.append(f"Flash attention is not used, which is slower: its trial {why}.")
@@ -151,8 +159,6 @@ def _try_padding(trial: Trial) -> bool:
     """A causal network may still depend on a row's length."""
     longer = np.hstack([trial.texts, trial.texts[:, :8]])
     if why := trial.failure(lambda: trial.logits(longer)[:, :-8], trial.plain):
-        message = (
-            f"Only texts of one length are batched, which is slower: a trial of padding {why}."
-        )
-        trial.engine.warnings.append(message)
+        slower = "Only texts of one length are batched, which is slower"
+        trial.engine.warnings.append(f"{slower}: a trial of padding {why}.")
     return why is None
