@@ -75,6 +75,8 @@ def lm_eval_generate(job):
             if model.tokenizer.chat_template:
                 text = model.apply_chat_template([{"role": "user", "content": text}])
             keys = {"until": [], "max_gen_toks": one["max_new_tokens"], "do_sample": False}
+            if model.backend == "seq2seq":  # or it adds the prompt's length to the reply's limit
+                keys["max_length"] = 1 + one["max_new_tokens"]
             if one["temperature"]:
                 keys |= {"do_sample": True, "temperature": one["temperature"], "top_k": 0}
             requests.append(Instance("generate_until", {}, (text, keys), 0))

@@ -172,8 +172,9 @@ def documented_varlen(query, keys, values, query_bounds, key_bounds, most_q, mos
 def test_what_flash_attention_is_asked_for(kind, monkeypatch):
     monkeypatch.setattr(attention, "has_flash", lambda *_: True)
     monkeypatch.setattr(attention, "varlen_attn", documented_varlen)
-    engine, plain = engine_and_twin(kind, **SLIDING.get(kind, {}))
-    assert (engine.flash, check(engine, plain)) == (True, None)
+    network, plain = (make_network(kind, **SLIDING.get(kind, {})) for _ in range(2))
+    engine = tuned_engine(network, with_head=True)
+    assert (engine.flash, check(engine, plain)) == (kind != "gemma2", None)  # it caps its scores
 
 
 @pytest.mark.parametrize("fault", ["is missing", "ignores the window"])

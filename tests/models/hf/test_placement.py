@@ -51,7 +51,11 @@ def gpus(monkeypatch):
 def test_workers_take_the_gpus_in_turn_and_a_map_takes_all(gpus, monkeypatch):
     monkeypatch.setenv("MEDQA_WORKER", "3")
     assert Placement("auto", "auto", None, None).devices == ["cuda:1"]
-    assert Placement("auto", "auto", "auto", None).devices == ["cuda:0", "cuda:1"]
+    for device in ("auto", "cuda"):
+        assert Placement(device, "auto", "auto", None).devices == ["cuda:0", "cuda:1"]
+    monkeypatch.setattr("accelerate.utils.get_max_memory", lambda: {0: 5, 1: 6, "cpu": 7})
+    for device, memory in {"cuda:1": {1: 6, "cpu": 7}, "cpu": {"cpu": 7}}.items():
+        assert Placement(device, "auto", "auto", None).arguments("float32")["max_memory"] == memory
     assert Placement("auto", "auto", {"a": 1, "b": "cpu"}, None).devices == ["cuda:1"]
     for keys in (("cuda:2", "auto", None), ("auto", "auto", {"a": 2})):
         with pytest.raises(MedqaError, match="cuda:2 is not available"):
@@ -168,6 +172,15 @@ def test_a_device_map_changes_no_number(tiny, device_map, protocol):
     assert [found.tags[x] for x in ("identity", "engine")] == [
         expected.tags[x] for x in ("identity", "engine")
     ]
+
+
+@pytest.mark.parametrize(
+    ("device_map", "message"),
+    [({"modle": "cpu"}, "names no layer with 'modle'"), ({"model": "cpu"}, "leaves out lm_head")],
+)
+def test_a_map_that_does_not_match_the_layers_is_refused(tiny, device_map, message):
+    with pytest.raises(MedqaError, match=message):
+        run(tiny("llama"), overrides={"model.device_map": device_map})
 
 
 def test_offloaded_weights_that_change_meanwhile_score_nothing(tiny):

@@ -30,9 +30,7 @@ class Branches:
     ) -> None:
         self._lengths, self._paths = map(list, zip(*branches, strict=True))
         self._past, self._keep, self._flash = past, keep, flash
-        self._made: dict[
-            Any, Any
-        ] = {}  # what layers on one device, with one window, have in common
+        self._made: dict[Any, Any] = {}  # indices and masks, which most layers have in common
         self.kept: Past = {}
 
     def attend(
@@ -44,19 +42,16 @@ class Branches:
         **options: Any,
     ) -> torch.Tensor:
         """From (1, heads, tokens, size) to (1, tokens, heads, size)."""
+        states = tuple(x[0].transpose(0, 1) for x in states)  # as flash attention reads them
         if layer in self._past:
-            # Joined token by token, which is how flash attention reads them.
-            states = tuple(
-                torch.cat([old, new[0].transpose(0, 1)])
-                for old, new in zip(self._past[layer], states, strict=True)
-            )
-        else:
-            states = tuple(new[0].transpose(0, 1) for new in states)
+            states = tuple(map(torch.cat, zip(self._past[layer], states, strict=True)))
         keep, paths, query_bounds, key_bounds = self._indices(query.device)
         self.kept[layer] = states[0][keep], states[1][keep]
         keys, values = (x.index_select(0, paths) for x in states)
         is_eager = any(options.get(name) is not None for name in _EAGER_ONLY)
-        if self._flash and not is_eager:
+        if self._flash:
+            if is_eager:
+                raise NotImplementedError("the kernel has no capped scores and no sinks")
             attended: Any = varlen_attn(
                 query[0].transpose(0, 1).to(values.dtype),  # autocast may leave them wider
                 keys.to(values.dtype),

@@ -108,6 +108,7 @@ def _load_weights(
         ignore_mismatched_sizes=True,  # to refuse them below, by name
     )
     weakref.finalize(network, scratch.cleanup)  # offloaded weights are read from there at every use
+    placement.refuse_unless_it_covers(network)
     unfilled = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
     tensors.refuse_unfilled(source.name, unfilled)
     if (used := str(network.config.dtype).removeprefix("torch.")) != dtype:

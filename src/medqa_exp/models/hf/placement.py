@@ -53,6 +53,8 @@ class Placement:
             gpus = {f"cuda:{x}" if isinstance(x, int) else x for x in named} - {"cpu", "disk"}
             return sorted(_available("model.device_map", x) for x in gpus) or ["cpu"]
         if self.device != "auto":
+            if self.device == "cuda" and self.device_map and _available("model.device", "cuda"):
+                return _gpus()
             return [_available("model.device", self.device)]
         gpus_here = _gpus()
         if self.device_map or not gpus_here:
@@ -84,6 +86,18 @@ class Placement:
                 + WAYS_TO_FIT
             )
 
+    def refuse_unless_it_covers(self, network: Any) -> None:
+        """transformers passes over a mistyped layer, and leaves a forgotten one on the CPU."""
+        if not (named := self._by_layer):
+            return
+        weights = [name for name, _ in network.named_parameters()]
+        known = {*weights, *dict(network.named_modules()), *dict(network.named_buffers())}
+        faults = [f"names no layer with {x!r}" for x in named if x not in known]
+        prefixes = tuple(f"{x}." if x else "" for x in named)
+        faults += [f"leaves out {x}" for x in weights if not f"{x}.".startswith(prefixes)]
+        if faults:
+            raise MedqaError(f"model.device_map {faults[0]}. Correct it, or use device_map=auto.")
+
     def arguments(self, dtype: str) -> dict[str, Any]:
         """For `from_pretrained`."""
         import torch
@@ -94,9 +108,9 @@ class Placement:
         if self.device_map in _STRATEGIES and self.device != "auto":
             from accelerate.utils import get_max_memory
 
-            device = torch.device(self.devices[0])
-            own = device.index if device.type == "cuda" else device.type
-            found["max_memory"] = {x: n for x, n in get_max_memory().items() if x in (own, "cpu")}
+            allowed = {"cpu", *self.devices}
+            memory = get_max_memory().items()  # where a GPU goes by its number
+            found["max_memory"] = {x: n for x, n in memory if {x, f"cuda:{x}"} & allowed}
         if self.quantization:
             found["quantization_config"] = transformers.BitsAndBytesConfig(
                 load_in_8bit=self.quantization == "8bit",
