@@ -183,6 +183,12 @@ def test_a_map_that_does_not_match_the_layers_is_refused(tiny, device_map, messa
         run(tiny("llama"), overrides={"model.device_map": device_map})
 
 
+def test_an_offloaded_encoder_decoder_keeps_its_own_head(tiny):
+    keys = SHORT | {"cache.enabled": False}
+    found = run(tiny("t5"), overrides=keys | {"model.device_map": "disk"})
+    np.testing.assert_allclose(scores(found), scores(run(tiny("t5"), overrides=keys)), atol=1e-3)
+
+
 def test_offloaded_weights_that_change_meanwhile_score_nothing(tiny):
     shutil.copytree(tiny("llama"), "model")
     keys = {"model.device_map": ON_DISK}
