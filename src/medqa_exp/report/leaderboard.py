@@ -162,7 +162,7 @@ def _labels(runs: list[StoredRun], name: str, identity: tuple[str, ...]) -> dict
     for namesakes in grouped(things, lambda thing: value(thing[0], name)):
         firsts = [thing[0] for thing in namesakes]
         varying = [x for x in _DETAILS.get(name, ()) if len({value(r, x) for r in firsts}) > 1]
-        details = [[f"{key}={abridged(value(run, key))}" for key in varying] for run in firsts]
+        details = [[f"{x}={abridged(value(r, x) or 'none')}" for x in varying] for r in firsts]
         ambiguous = len(set(map(tuple, details))) < len(details)
         for thing, run, shown in zip(namesakes, firsts, details, strict=True):
             if ambiguous:

@@ -31,7 +31,7 @@ def inference(*, onednn: bool) -> Iterator[None]:
     """torch's settings for every forward pass. The process gets its own back."""
     with ExitStack() as stack:
         stack.enter_context(torch.inference_mode())
-        stack.enter_context(silenced("transformers"))
+        stack.enter_context(silenced("transformers", "bitsandbytes"))
         # Trainers and some containers let float32 products round to TF32 or bfloat16.
         for products in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):  # type: ignore[attr-defined]
             if (allowed := products.fp32_precision) not in ("none", "ieee"):

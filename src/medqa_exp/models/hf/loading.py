@@ -81,7 +81,7 @@ def load_network(
 ) -> tuple[Any, list[str]]:
     """The network with its adapter, and the warnings that came with it."""
     # Layers are drawn at random before they are filled, which must not move the caller's seed.
-    with torch.random.fork_rng(devices=[]), silenced("accelerate"):
+    with torch.random.fork_rng(devices=[]), silenced("accelerate", "bitsandbytes"):
         with reading(checkpoint.weights) as warnings:
             network, more = _load_weights(checkpoint, placement, with_head, dtype)
             warnings += more
