@@ -9,7 +9,7 @@ from scipy.stats import chisquare
 from tiny_models import ENCODER_DECODERS, SLIDING, greedy, make_network
 
 from medqa_exp import MedqaError
-from medqa_exp.models.hf.architectures import SHAREABLE, SHAREABLE_VISION, WRAPPERS
+from medqa_exp.models.hf.architectures import SHAREABLE, WRAPPERS
 from medqa_exp.models.hf.decoding import Decoder, Draft
 from medqa_exp.models.hf.rows import Path, Rows
 from medqa_exp.models.hf.tuning import tuned_engine
@@ -40,7 +40,7 @@ def check(decoder, plain, window=1024):
     return decoder.path
 
 
-@pytest.mark.parametrize("kind", sorted(SHAREABLE | SHAREABLE_VISION | WRAPPERS))
+@pytest.mark.parametrize("kind", sorted(SHAREABLE | WRAPPERS))
 def test_the_merged_path(kind):
     assert check(decoder_of(kind), make_network(kind)) is Path.MERGED
 

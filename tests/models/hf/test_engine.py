@@ -17,7 +17,7 @@ from tiny_models import (
 
 from medqa_exp import MedqaError
 from medqa_exp.models.hf import attention, kernels
-from medqa_exp.models.hf.architectures import MASKING, SHAREABLE, SHAREABLE_VISION, WRAPPERS
+from medqa_exp.models.hf.architectures import MASKING, SHAREABLE, WRAPPERS
 from medqa_exp.models.hf.prefix_tree import PrefixTree
 from medqa_exp.models.hf.tuning import Trial, tuned_engine
 
@@ -66,7 +66,7 @@ def engine_and_twin(kind, **changes):
     return engine, make_network(kind, **changes)
 
 
-@pytest.mark.parametrize("kind", sorted(SHAREABLE | SHAREABLE_VISION | WRAPPERS))
+@pytest.mark.parametrize("kind", sorted(SHAREABLE | WRAPPERS))
 def test_the_shared_path(kind):
     assert check(*engine_and_twin(kind)) is None
 

@@ -13,12 +13,11 @@ SHAREABLE = frozenset(
         *("mistral", "mixtral", "ministral", "ministral3", "phi", "phi3", "glm4", "granite"),
         *("qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "cohere", "cohere2"),
         *("gemma", "gemma2", "gemma3_text"),
+        *("qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe"),
     }
 )
 # Vision-language models that hand a text as it is to their language model.
 WRAPPERS = frozenset({"gemma3", "llava", "llava_next", "mistral3", "idefics3"})
-# Those whose language model has no other home.
-SHAREABLE_VISION = frozenset({"qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_vl_moe"})
 # Encoders in which masked padding changes nothing.
 MASKING = frozenset(
     {"bert", "distilbert", "modernbert", "mpnet", "roberta", "xlm-roberta", "t5", "mt5", "bart"}
@@ -29,7 +28,7 @@ def why_not_shared(network: Any) -> str | None:
     """Why this causal network may never share prefixes, or None."""
     config = network.config
     kind = (config.get_text_config() if config.model_type in WRAPPERS else config).model_type
-    if kind in SHAREABLE | SHAREABLE_VISION and _is_built_in(network):
+    if kind in SHAREABLE and _is_built_in(network):
         return None
     return f"sharing is not verified for {type(network).__name__}"
 

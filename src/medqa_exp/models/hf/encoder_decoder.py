@@ -29,9 +29,7 @@ class EncoderDecoder(Engine):
 
     def score(self, inputs: Sequence[np.ndarray], targets: Sequence[np.ndarray]) -> Batches:
         tree = PrefixTree(inputs, [1] * len(inputs), share=False)
-        last = np.concatenate(tree.tails)
-        owners = np.argsort(last, kind="stable")
-        last = last[owners]
+        last, owners = tree.last_nodes()
 
         def forward(batch: Batch) -> tuple[torch.Tensor, ...]:
             _, contexts = np.unique(last[batch.holds(last)], return_inverse=True)

@@ -151,9 +151,8 @@ class Engine:
             yield [(int(index), float(sums[index])) for index in owners[read][is_last[read]]]
 
     def _pool(self, tree: PrefixTree) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
-        last = np.concatenate(tree.tails)
-        owners = np.argsort(last, kind="stable")
-        last, body = last[owners], architectures.body_of(self.network)
+        last, owners = tree.last_nodes()
+        body = architectures.body_of(self.network)
         kept: list[torch.Tensor] = []
 
         def forward(batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:

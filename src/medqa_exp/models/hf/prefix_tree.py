@@ -37,6 +37,12 @@ class PrefixTree:
             self.end[path] = count
             self.tails[index] = path[-reads[index] :].copy()
 
+    def last_nodes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each sequence's last node, in the order of the walk, and the index of that sequence."""
+        last = np.array([tail[-1] for tail in self.tails])
+        owners = np.argsort(last, kind="stable")
+        return last[owners], owners
+
     def cut(self, start: int, budget: int, padding: float = 0) -> int:
         """Where the batch that begins at node `start` ends.
 
