@@ -19,9 +19,13 @@ def test_holm(seed):
     assert holm(list(p_values)) == pytest.approx(multipletests(p_values, method="holm")[1])
 
 
+def interval(wins, losses, n):
+    return difference_interval(np.repeat([1, -1, 0], [wins, losses, n - wins - losses]), 0.95)
+
+
 def test_bonett_and_price_by_hand():
     # 8/100 - 2/100 = 0.06, and 1.96 * sqrt((0.10 - 0.0036) / 100) = 0.06085
-    assert difference_interval(7, 1, 98, 0.95) == pytest.approx((-0.00085, 0.12085), abs=1e-5)
+    assert interval(7, 1, 98) == pytest.approx((-0.00085, 0.12085), abs=1e-5)
 
 
 def simulate(n, disagreement, difference):
@@ -37,7 +41,7 @@ def simulate(n, disagreement, difference):
 def test_intervals_cover_and_false_alarms_stay_rare(n, disagreement):
     for difference in (0, disagreement / 2, disagreement):
         outcomes, shares = simulate(n, disagreement, difference)
-        low, high = np.transpose([difference_interval(*one, n, 0.95) for one in outcomes])
+        low, high = np.transpose([interval(*one, n) for one in outcomes])
         assert shares @ ((low <= difference) & (difference <= high)) > 0.93
     outcomes, shares = simulate(n, disagreement, 0)
     assert shares @ [mcnemar(*one) <= 0.05 for one in outcomes] <= 0.05

@@ -11,9 +11,9 @@ from medqa_exp.metrics.intervals import critical_z
 
 def mcnemar(wins: int, losses: int) -> float:
     """The two-sided exact p-value."""
-    from scipy.stats import binom
+    from scipy.special import bdtr
 
-    return min(1.0, 2 * float(binom.cdf(min(wins, losses), wins + losses, 0.5)))
+    return min(1.0, 2 * float(bdtr(min(wins, losses), wins + losses, 0.5)))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -25,11 +25,16 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def difference_interval(wins: int, losses: int, n: int, confidence: float) -> tuple[float, float]:
-    """Bonett and Price's interval, which holds even when the two hardly ever disagree."""
-    win, loss = (wins + 1) / (n + 2), (losses + 1) / (n + 2)
-    half = critical_z(confidence) * math.sqrt((win + loss - (win - loss) ** 2) / (n + 2))
-    return max(-1.0, win - loss - half), min(1.0, win - loss + half)
+def difference_interval(
+    gaps: np.ndarray, confidence: float, more: float = 0.0
+) -> tuple[float, float]:
+    """Bonett and Price's interval, which holds even when the two hardly ever disagree.
+
+    `gaps` has each question's difference, and `more` is the half-width from any other source.
+    """
+    padded = np.append(gaps, [1.0, -1.0])
+    half = math.hypot(critical_z(confidence) * math.sqrt(padded.var() / len(padded)), more)
+    return max(-1.0, float(padded.mean()) - half), min(1.0, float(padded.mean()) + half)
 
 
 @cache
