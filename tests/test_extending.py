@@ -66,7 +66,7 @@ def test_they_run_in_a_sweep_and_reach_the_report(tiny, store):
     assert [run.status for run in stored_runs()] == ["FINISHED"] * 5
 
     report = cli("report", "--json", "r.json", "--html", "r.html", "--csv", "r.csv")
-    assert f"gave no answer to {open_ones} questions" in report
+    assert f"{open_ones} test questions got no answer" in report
     [board] = json.loads(Path("r.json").read_text())["boards"]
     [entry] = [x for x in board["entries"] if x["run_id"] == abstaining["mlflow_run_id"]]
     assert entry["predicted_shares"]["none"] == open_ones / 8

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import REPO, read_jsonl, report_entries, run, scores, stored_runs, write_jsonl
+from helpers import DEMO, REPO, read_jsonl, report_entries, run, scores, stored_runs, write_jsonl
 
 from medqa_exp import evaluate
+from medqa_exp.cli.show import main as show
 from medqa_exp.tracking.result import read_result
 
 RELEASED = REPO / "tests/released"
@@ -86,7 +87,17 @@ def holds(new, old):
 
 def test_the_released_store_gives_the_released_report_from_another_folder():
     report_entries()
-    assert holds(*(json.loads((x / "report.json").read_text()) for x in (Path(), RELEASED)))
+    new, old = (json.loads((x / "report.json").read_text()) for x in (Path(), RELEASED))
+    assert "MedQA" in old.pop("licence")  # wrongly: these are the demo questions
+    assert "model-written" in new["licence"]
+    assert holds(new, old)
+
+
+def test_its_runs_open_in_the_explorer_with_their_questions(capsys):
+    show(["--item", "demo-test-0010", "dataset=demo", "model=models/gpt2"])
+    output = capsys.readouterr().out
+    assert read_jsonl(DEMO / "test.jsonl")[10]["answer"] + " (the key)" in output
+    assert (output.count("  probability "), output.count("  margin ")) == (4, 3)
 
 
 def resumed(model="models/gpt2"):

@@ -39,6 +39,10 @@ def identify(settings: Settings, exam: Exam, info: ModelInfo) -> dict[str, str]:
         "model_fingerprint": digest(model),
         "prompt_fingerprint": digest(templates),
         "protocol_fingerprint": digest(method),
+        # The parts that no param shows, so that a report can tell what else differs with a seed.
+        "model_code": digest(_code(settings.model), _version(settings.model)),
+        "protocol_code": digest(_code(protocol), _version(protocol)),
+        "train_sha256": (exam.origins["train"].sha256 or "") if exam.train else "",
         "identity": identity,
         "resume_key": digest(identity, asdict(settings.metric)),
     }

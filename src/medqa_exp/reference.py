@@ -18,3 +18,13 @@ LICENCE_NOTE = (
     "not stated. Evaluating locally is fine; get legal confirmation before publishing results on "
     "a hub. medqa_exp uploads nothing by itself."
 )
+DEMO_NOTE = "The demo questions are model-written and model-labelled, and not for clinical use."
+_OTHER_NOTE = (
+    "Check the terms of these questions, and get legal confirmation before publishing them or "
+    "results on a hub. medqa_exp uploads nothing by itself."
+)
+
+
+def terms_of(dataset: str) -> str:
+    """What a report on this dataset must say."""
+    return {DATASET: LICENCE_NOTE, "demo": DEMO_NOTE}.get(dataset, _OTHER_NOTE)

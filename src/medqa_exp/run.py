@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from medqa_exp.config.schema import Settings
+from medqa_exp.data.questions import ids_by_subject
 from medqa_exp.data.subset import load_exam
 from medqa_exp.identity import cache_key
 from medqa_exp.metrics import measure
@@ -36,7 +37,7 @@ def run_cell(settings: Settings, cell: Cell) -> Result:
 
         predictions = Predictions.of(exam.test, scored, settings.metric)
         metrics = measure(predictions, settings.protocol.name) | {"n_train": len(exam.train)}
-        recording.finish(predictions.records(), metrics)
+        recording.finish(predictions.records(), metrics, ids_by_subject(exam.test))
     return recording.result
 
 

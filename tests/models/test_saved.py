@@ -7,7 +7,7 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from helpers import DEMO, REPO, cli, read, read_jsonl, results, run, scores, write_jsonl
+from helpers import DEMO, REPO, read, read_jsonl, run, scores, write_jsonl
 
 from medqa_exp import MedqaError, evaluate
 from medqa_exp.cli.report import main as report
@@ -160,24 +160,3 @@ def test_a_runs_own_replies_read_back_and_pair_with_it(tiny, store):
     report(["--json", "report.json"])
     [board] = json.loads(Path("report.json").read_text())["boards"]
     assert [len(family["comparisons"]) for family in board["families"]] == [1]
-
-
-def test_ten_real_models_without_torch(shared, store):
-    Path("torch.py").write_text("raise SystemExit('torch was imported')")
-    files = ",".join(map(str, (shared / "data/answers").glob("*.csv")))
-    env = {"MEDQA_DATA_DIR": str(shared / "data/medqa")}
-    cli(
-        "-m", "model=saved", f"model.id={files}", "protocol=cot", "subset=full", env=env, fresh=True
-    )
-    assert {x["model"]: round(x["metrics"]["accuracy"] * 1273) for x in results()} == {
-        path.stem: sum(
-            row["reply"] == question["answer_idx"]
-            for row, question in zip(
-                csv.DictReader(path.read_text().splitlines()),
-                read_jsonl(shared / "data/medqa/phrases_no_exclude_test.jsonl"),
-                strict=True,
-            )
-        )
-        for path in (shared / "data/answers").glob("*.csv")
-    }
-    assert len(results()) == 10

@@ -1,186 +1,224 @@
+"""The command, on real stores."""
+
 import csv
-import json
+import re
 import shutil
+import subprocess
 from contextlib import chdir
-from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
-import numpy as np
 import pytest
-from helpers import run
-from scipy import stats
-from services import mlflow_server
+from helpers import DEMO, cli, need, read_jsonl, results, run
+from scipy import special, stats
+from studies import HOSTILE, report_in, rows
 
-from medqa_exp.cli.report import main
-from medqa_exp.metrics.intervals import bootstrap
-from medqa_exp.report.comparisons import families, prompt_sweeps
-from medqa_exp.report.leaderboard import Board, Entry
-from medqa_exp.tracking.connection import runs_page
+from medqa_exp import MedqaError
+from medqa_exp.cli.show import main as show
+from medqa_exp.report.render.latex import _escaped
 
 pytestmark = pytest.mark.xdist_group("report")
-HOSTILE = "=1+1 <script>document.title='run'</script> | [red]x"
-PROMPTS = ("reference", "numbers", "options_only")
 
 
-@pytest.fixture(scope="module")
-def study(tmp_path_factory, tiny, empty_store):
-    """A real store: three models under three prompts, one of them twice, and a smaller exam."""
-    folder = tmp_path_factory.mktemp("study")
-    with chdir(folder):
-        shutil.copy(empty_store, ".")
-        cells = {}
-        for name, kind in {"a": "gpt2", "b": "llama", "c": "gpt_neox"}.items():
-            model = shutil.copytree(tiny(kind), f"{name}/checkpoint-500")
-            settings = {"cache.dir": "cache", "model.label": HOSTILE if name == "c" else None}
-            for prompt in (*PROMPTS, "reference") if name == "a" else PROMPTS:
-                options = {"prompt": prompt, "subset": "full", "track": True}
-                cells[name, prompt] = run(model, overrides=settings, **options)
-        run(tiny(), "cloze", {"cache.dir": "cache", "tracking.experiment": "other"}, track=True)
-    return folder, cells
-
-
-@pytest.fixture
-def report(capsys, tmp_path):
-    def call(folder, *arguments):
-        with chdir(folder):
-            main([*arguments, "--json", str(tmp_path / "r.json")])
-        return capsys.readouterr().out, json.loads((tmp_path / "r.json").read_text())["boards"]
-
-    return call
-
-
-def test_an_empty_store(report):
-    output, boards = report(".")
-    assert ("no results yet" in output, boards) == (True, [])
+def test_an_empty_store_replaces_no_report(capsys):
+    assert report_in(".")["boards"] == report_in(".")["boards"] == []
+    assert "no results yet" in capsys.readouterr().out
     assert not Path("mlflow.db").exists()
+    Path("r.json").write_text("good")
+    with pytest.raises(SystemExit, match="left as it is"):
+        report_in(".")
+    assert Path("r.json").read_text() == "good"
 
 
-def test_the_leaderboard(study, report, monkeypatch):
+def test_the_leaderboard(study, monkeypatch, capsys):
     monkeypatch.setattr("medqa_exp.tracking.store.PAGE_SIZE", 2)
-    output, (small, large) = report(study[0])
+    small, large = report_in(study[0])["boards"]
     assert (small["n_test"], large["n_test"]) == (8, 32)
-    runs = [entry for entry in large["entries"] if entry["run_id"]]
-    assert {x["run_id"] for x in runs} == {x.mlflow_run_id for x in study[1].values()}
-    ranked = [entry for entry in runs if entry["prompt"] != "options_only"]
-    assert [x["rank"] for x in ranked] == list(
-        stats.rankdata([-x["accuracy"] for x in ranked], "min")
-    )
-    assert [entry["rank"] for entry in runs if entry["control"]] == [None] * 3
-    for text in (HOSTILE, "a/checkpoint-500", "majority baseline", "picked on these same", "legal"):
+    assert {x["run_id"] for x in rows(large)} == {x.mlflow_run_id for x in study[1].values()}
+    ranked = [entry for entry in rows(large) if entry["prompt"] != "options_only"]
+    expected = stats.rankdata([-x["accuracy"] for x in ranked], "min")
+    assert [x["rank"] for x in ranked] == list(expected)
+    assert [entry["rank"] for entry in rows(large) if entry["control"]] == [None] * 3
+    output = capsys.readouterr().out
+    for text in (HOSTILE, large["headline"], "majority baseline", "Off the reference", "clinical"):
         assert text in output
-    assert "Off the reference protocol" in output
+    assert "CC-BY" not in output
 
 
-def test_filters(study, report):
+def test_filters(study):
     def count(*arguments):
-        return sum(bool(x["run_id"]) for b in report(study[0], *arguments)[1] for x in b["entries"])
+        return sum(len(rows(board)) for board in report_in(study[0], *arguments)["boards"])
 
     assert count("--experiment", "other") == count("--protocol", "cloze") == 1
     assert (
         count("--sweep", "latest") == count("--sweep", study[1]["b", "numbers"].tags["sweep"]) == 1
     )
-    assert (count("--model", "b/checkpoint-500"), count("--model", "nobody")) == (3, 0)
-    assert count("--protocol", "cloze,zero_shot") == 10
-    for name, message in {"nobody": "none of the report's", "checkpoint-500": "several"}.items():
-        with pytest.raises(SystemExit, match=message):
-            count("--baseline", name)
+    assert count("--model", "b/checkpoint-500") == count("--prompt", "numbers") == 3
+    assert count("--protocol", "cloze,zero_shot") == count("--dataset", "demo") == 10
 
 
-def test_comparisons_come_from_the_stored_predictions(study, report):
-    _, [board] = report(study[0], "--experiment", "medqa", "--baseline", "a/checkpoint-500")
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--model nobody", "Known: .*a/checkpoint-500"),
+        ("--protocol cloze,zeroshot", "--protocol zeroshot .*Known: cloze; .*zero_shot"),
+        ("--prompt number", "Known: .*numbers"),
+        ("--dataset medqa", "Known: demo"),
+        ("--experiment medqa mdqa", "Known: .*other"),
+        ("--sweep 2001", "Known: 20"),
+        ("--protocol cloze --prompt numbers", "passes --protocol and --prompt"),
+        ("--baseline nobody", "none of the report's"),
+        ("--baseline checkpoint-500", "several"),
+        ("--compare promt", "compared: model; prompt"),
+        ("--slices gone.csv", "Check --slices"),
+        ("--with-questions", "2"),
+        ("--no-comparisons --compare prompt", "2"),
+    ],
+)
+def test_a_mistake_names_the_fix_and_writes_nothing(study, arguments, message):
+    Path("r.json").write_text("good")
+    with pytest.raises(SystemExit, match=message):
+        report_in(study[0], *arguments.split())
+    assert Path("r.json").read_text() == "good"
+
+
+def test_the_latest_sweep_is_the_last_command(tiny, store):
+    def latest():
+        [board] = report_in(".", "--sweep", "latest")["boards"]
+        return [entry["run_id"] for entry in rows(board)]
+
+    first, second = (run(tiny(), protocol, track=True) for protocol in ("zero_shot", "cloze"))
+    assert latest() == [second.mlflow_run_id]
+    run(tiny(), overrides={"resume": True}, track=True)
+    assert latest() == [first.mlflow_run_id]
+    with pytest.raises(MedqaError):
+        run("./gone", track=True)
+    with pytest.raises(SystemExit, match="has no finished run"):
+        latest()
+
+
+def test_comparisons_come_from_the_stored_predictions(study):
+    [board] = report_in(study[0], "--experiment", "medqa", "--baseline", "a/checkpoint-500")[
+        "boards"
+    ]
     [family] = [one for one in board["families"] if one["prompt"] == "numbers"]
     [found] = [one for one in family["comparisons"] if one["model"] == "b/checkpoint-500"]
-    a, b = (
-        {
-            x["item_id"]
-            for x in study[1][name, "numbers"].predictions
-            if x["answer"] == x["prediction"]
-        }
-        for name in "ab"
-    )
+    lines = (study[1][name, "numbers"].predictions for name in "ab")
+    a, b = ({x["item_id"] for x in some if x["answer"] == x["prediction"]} for some in lines)
     assert a != b
     assert (found["items_gained"], found["items_lost"]) == (sorted(b - a), sorted(a - b))
     assert found["p"] == pytest.approx(stats.binomtest(len(b - a), len(a ^ b)).pvalue)
     assert [sweep["formats"] for sweep in board["prompt_sweeps"]] == [["reference", "numbers"]]
+    assert [x["axis"] for x in board["contrasts"]] == ["model"] * 3 + ["prompt"] * 3
 
 
-def made_up(right):
-    """A board of 100 questions, from the questions that each (model, prompt) gets right."""
-    entry = Entry("", 0, protocol="zero_shot")
-    entries = [
-        replace(entry, model=model, prompt=prompt, run_id=model + prompt, accuracy=len(items) / 100)
-        for (model, prompt), items in right.items()
+def test_names_stay_text_and_warnings_reach_every_format(two_exams, capsys):
+    files = [
+        x
+        for kind in ("csv", "markdown", "latex", "html")
+        for x in (f"--{kind}", Path.cwd() / f"r.{kind}")
     ]
-    outcomes = {m + p: {f"{i:02}": i in x for i in range(100)} for (m, p), x in right.items()}
-    return Board("x", "", 100, {}, sorted(entries, key=lambda x: -x.accuracy)), outcomes
-
-
-def test_only_the_adjusted_test_gives_the_verdict():
-    sizes = {"base": 40, "far": 60, "near": 46, "same": 40, "poor": 10}
-    board, outcomes = made_up({(model, "p"): range(n) for model, n in sizes.items()})
-    [family] = families(board, {"basep"}, outcomes)
-    found = {one.model: one for one in family.comparisons}
-    assert (found["near"].p, found["near"].p_holm) == pytest.approx((1 / 32, 2 / 32))
-    assert {model: one.verdict for model, one in found.items()} == {
-        "far": "better than the baseline",
-        "near": "inconclusive",
-        "same": "inconclusive",
-        "poor": "worse than the baseline",
-    }
-    assert next(families(board, None, outcomes)).baseline == "far"
-
-
-def test_repeating_a_format_does_not_narrow_the_interval():
-    board, outcomes = made_up({(m, p): range(n) for m, n in (("a", 30), ("b", 40)) for p in "pqrs"})
-    [sweep] = prompt_sweeps(board, {"a" + p for p in "pqrs"}, outcomes)
-    gain = np.array([30 <= i < 40 for i in range(100)])
-    assert sweep.models[0].gain == dict.fromkeys("pqrs", 0.1)
-    assert (sweep.models[0].ci_low, sweep.models[0].ci_high) == bootstrap(
-        gain, 1000, 0.95, 20261006
-    )
-
-
-def test_names_stay_text_in_csv_and_markdown(study, report, tmp_path):
-    report(study[0], "--csv", str(tmp_path / "r.csv"), "--markdown", str(tmp_path / "r.md"))
-    for name in ("r.csv", "r.comparisons.csv"):
+    report_in(two_exams, *files)
+    for name in ("r.csv", "r.comparisons.csv", "r.contrasts.csv", "r.slices.csv"):
         cells = [cell for row in csv.reader(Path(name).read_text().splitlines()) for cell in row]
         assert "'" + HOSTILE in cells
         assert not any(cell.startswith("=") for cell in cells)
     assert "demo-test-00" in Path("r.comparisons.csv").read_text()
-    assert (
-        r"=1+1 &lt;script\>document.title='run'&lt;/script\> \| [red]x" in Path("r.md").read_text()
+    escaped = r"=1+1 &lt;script\>document.title='run'&lt;/script\> \| [red]x"
+    assert escaped in Path("r.markdown").read_text()
+    warning = "of the predictions are A"
+    assert re.search(
+        f"always .*worse than the baseline.*\n +warning: 100% {warning}", capsys.readouterr().out
+    )
+    question = read_jsonl(DEMO / "test.jsonl")[3]["question"][:30]
+    for path in Path().glob("r.*"):
+        text = path.read_text()
+        assert (warning in text) == (path.name != "r.slices.csv")
+        assert ("not for clinical use" in text) == (path.name != "r.slices.csv")
+        assert (question in text, "Thought" in text) == (False, False)
+    report_in(two_exams, "--csv", Path.cwd() / "r.csv", "--no-comparisons")
+    assert [path.name for path in Path().glob("*.csv")] == ["r.csv"]
+
+
+def test_the_papers_table_compiles(two_exams):
+    need(shutil.which("pdflatex") and shutil.which("pdftotext"), "pdflatex or pdftotext is missing")
+    table = report_in(two_exams, "--latex", Path.cwd() / "tables.tex")["exam_table"]
+    assert [exam["name"] for exam in table["exams"]] == ["demo", "own"]
+    best = table["rows"][0]
+    assert (best["model"], best["average"]) == ("good", pytest.approx((30 / 32 + 18 / 20) / 2))
+    every = _escaped("".join(map(chr, range(0x250))) + "\\input{gone} ^^5cgone \u2028 😀")
+    for packages in ("booktabs", "booktabs,graphicx"):
+        body = rf"\begin{{document}}\input{{tables}}\clearpage {every}\end{{document}}"
+        Path("paper.tex").write_text(rf"\documentclass{{article}}\usepackage{{{packages}}}{body}")
+        latex = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"]
+        done = subprocess.run(latex, capture_output=True, text=True, errors="replace")
+        assert done.returncode == 0, done.stdout
+    text = subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], text=True)
+    assert re.search(rf"good .* 0.938 +0.900 +0.919 \[{best['ci_low']:.3f}, ", text)
+    assert re.search(r"=1\+1 <script>.*\[red\]x \$.*\[U\+8003\]", text)
+
+
+def test_plots(two_exams):
+    report_in(two_exams, "--plots", Path.cwd() / "plots")
+    svg, pdf = ({x.stem for x in Path("plots").glob(f"*.{kind}")} for kind in ("svg", "pdf"))
+    assert svg == pdf
+    assert {re.sub(r".*-[0-9a-f]{8}-", "", x) for x in svg} == {
+        "leaderboard",
+        "by-model",
+        "slices-subject",
+        "exams",
+    }
+    assert all(path.read_bytes().startswith(b"%PDF") for path in Path("plots").glob("*.pdf"))
+    texts = [x.text for x in ElementTree.parse("plots/exams.svg").findall(".//{*}text")]
+    assert HOSTILE + ", cot" in texts
+
+
+def test_show_finds_an_id_in_any_subset_with_its_answers(two_exams, study, tiny, capsys):
+    with chdir(two_exams):
+        show(["--item", "files-test-0002"])
+    output, question = capsys.readouterr().out, read_jsonl(DEMO / "test.jsonl")[2]
+    assert f"{question['answer_idx']}. {question['answer']} (the key)" in output
+    assert re.search(rf"good +{question['answer_idx']}, right", output)
+    assert (output.count(", wrong") >= 2, output.count("Thought 2")) == (True, 4)
+    smoke = {x["item_id"] for x in run(tiny()).predictions}
+    line = next(x for x in study[1]["b", "numbers"].predictions if x["item_id"] not in smoke)
+    with chdir(study[0]):
+        show(["--item", line["item_id"], "subset=smoke", f"model={tiny()}"])
+    sure = special.softmax(line["scores"]).max()
+    output = capsys.readouterr().out
+    assert "Continuations" in output
+    assert re.search(
+        rf"b/checkpoint-500, numbers +{line['prediction']}, \w+ +probability {sure:.2f}", output
     )
 
 
-def test_the_page_in_a_browser(study, report, browser, tmp_path):
-    report(study[0], "--experiment", "medqa", "--html", str(tmp_path / "r.html"))
-    page, requests = browser.new_context(offline=True).new_page(), []
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto((tmp_path / "r.html").as_uri())
-    assert (len(requests), page.locator("script").count()) == (1, 0)
-    assert page.locator(".board td", has_text=HOSTILE).count() == 3
-    dots = [dot.bounding_box()["x"] for dot in page.locator(".board circle").all()]
-    assert len(dots) == 11
-    assert dots == sorted(dots, reverse=True) != sorted(dots)
-    assert page.locator(".heat td[style]").count() == 9
-    assert page.locator(".comparisons .interval").count() == 6
-    assert page.locator(".letters .shares").count() == 10
-    assert "legal confirmation" in page.locator("footer").inner_text()
+def test_ten_real_models_without_torch(shared, store):
+    Path("torch.py").write_text("raise SystemExit('torch was imported')")
+    files, medqa = list((shared / "data/answers").glob("*.csv")), shared / "data/medqa"
+    grid = [
+        "-m",
+        "model=saved",
+        "model.id=" + ",".join(map(str, files)),
+        "protocol=cot",
+        "subset=full",
+    ]
+    cli(*grid, env={"MEDQA_DATA_DIR": str(medqa)}, fresh=True)
+    key = [x["answer_idx"] for x in read_jsonl(medqa / "phrases_no_exclude_test.jsonl")]
+    replies = {
+        x.stem: [row["reply"] for row in csv.DictReader(x.read_text().splitlines())] for x in files
+    }
+    right = {model: sum(map(str.__eq__, given, key)) for model, given in replies.items()}
+    assert {x["model"]: round(x["metrics"]["accuracy"] * 1273) for x in results()} == right
 
-
-def test_comparing_two_runs_in_mlflows_ui(study, browser):
-    from playwright.sync_api import expect
-
-    pair = [study[1]["b", prompt] for prompt in ("reference", "numbers")]
-    with mlflow_server(study[0]) as url:
-        page = browser.new_page(viewport={"width": 1600, "height": 1200})
-        page.set_default_timeout(60_000)
-        page.goto(runs_page(url, "1"))
-        for result in pair:
-            name = page.get_by_text(result.name, exact=True)
-            page.get_by_role("row").filter(has=name).get_by_role("checkbox").first.click()
-        page.get_by_role("button", name="Compare", exact=True).click()
-        expect(page.get_by_text("Comparing 2 Runs")).to_be_visible(timeout=60_000)
-        for text in (pair[0].mlflow_run_id, pair[1].mlflow_run_id, "prompt.marks"):
-            expect(page.get_by_text(text).first).to_be_attached(timeout=60_000)
-        page.close()
+    [board] = report_in(".", "--slices", medqa / "physician_review.csv")["boards"]
+    assert re.match(
+        r"o3-mini leads DeepSeek-R1 by 0.007 .* could be chance \(p = 0.397", board["headline"]
+    )
+    assert board["contrasts"][0]["comparisons"][1]["p"] == pytest.approx(0.001065, rel=1e-3)
+    assert [x["groups"] for x in rows(board)[:3]] == [[1], [1, 2], [2, 3]]
+    slices = {x["value"]: (x["n"], round(x["runs"][0]["accuracy"], 3)) for x in board["slices"]}
+    assert (slices["not_flagged"], slices["disputed_key"]) == ((1120, 0.94), (58, 0.724))
+    assert slices["step1"][0] + slices["step2&3"][0] == 1273
+    missed = [n for n, x in enumerate(key) if all(given[n] != x for given in replies.values())]
+    assert sorted(int(x["item_id"][-4:]) for x in board["suspects"]) == missed
+    assert len(missed) == 13

@@ -5,8 +5,8 @@ from importlib import import_module
 from pathlib import Path
 
 COMMANDS = {
-    "report": "the leaderboard and paired comparisons",
-    "show": "the exact text that a model reads for a question",
+    "report": "who leads, whether a difference is real, and where the errors lie",
+    "show": "the exact text that a model reads for a question, and what the runs answered",
     "check": "how a question file is understood",
     "sync": "log results that did not reach MLflow",
 }

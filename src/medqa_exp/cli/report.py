@@ -1,77 +1,144 @@
-"""The leaderboard and paired comparisons of the runs in the tracking store."""
+"""Who leads, whether a difference is real, and where the errors lie, from the tracking store."""
 
 import argparse
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from medqa_exp.cli.terminal import command, say, show_table
 from medqa_exp.errors import MedqaError
-from medqa_exp.reference import LICENCE_NOTE
-from medqa_exp.report.build import BoardReport, build_report
-from medqa_exp.report.leaderboard import select
-from medqa_exp.report.render import exports, tables
+from medqa_exp.report.build import Report, Wishes, build_report
+from medqa_exp.report.render import data, tables
+from medqa_exp.report.render.html import as_html
+from medqa_exp.report.render.latex import as_latex
+from medqa_exp.report.render.markdown import as_markdown
+from medqa_exp.report.render.table import Table
+from medqa_exp.report.selection import select
 from medqa_exp.tracking.connection import tracking_uri
 from medqa_exp.tracking.store import Store
 
 _FILTERS = {
     "experiment": "an MLflow experiment (default: all)",
     "sweep": "a command's folder name under outputs/, or 'latest'",
+    "dataset": "a dataset's name",
     "model": "a label, an id, the end of an id, or a preset",
     "protocol": "a protocol",
+    "prompt": "a prompt format",
 }
-_EXPORTS = {
-    "html": exports.write_html,
-    "csv": exports.write_csv,
-    "json": exports.write_json,
-    "markdown": exports.write_markdown,
-}
+_TEXTS = {"html": as_html, "json": data.as_json, "markdown": as_markdown, "latex": as_latex}
+
+
+def _parsed(words: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("medqa-exp report", description=__doc__)
+
+    def several(flag: str, help: str, **more: object) -> None:
+        parser.add_argument(flag, action="extend", nargs="+", default=[], help=help, **more)  # type: ignore[arg-type]
+
+    for name, meaning in _FILTERS.items():
+        several(f"--{name}", f"only {meaning}")
+    several(
+        "--compare", "model, prompt, protocol or a param (default: whatever varied)", metavar="AXIS"
+    )
+    parser.add_argument(
+        "--baseline", metavar="VALUE", help="the model, or other value, to compare with"
+    )
+    several("--slices", "a table of item_id and groupings", type=Path, metavar="FILE")
+    parser.add_argument(
+        "--with-questions", action="store_true", help="put questions and replies in the HTML"
+    )
+    parser.add_argument("--no-comparisons", action="store_true", help="the leaderboard alone")
+    for name in (*_TEXTS, "csv"):
+        parser.add_argument(f"--{name}", type=Path, metavar="FILE", help=f"also write {name}")
+    parser.add_argument("--plots", type=Path, metavar="FOLDER", help="also write SVG and PDF plots")
+    arguments = parser.parse_args(words)
+    if arguments.with_questions and not arguments.html:
+        parser.error("--with-questions is for the HTML page: add --html FILE")
+    if arguments.no_comparisons and (
+        arguments.compare or arguments.slices or arguments.with_questions
+    ):
+        parser.error("--no-comparisons goes with none of --compare, --slices and --with-questions")
+    return arguments
 
 
 def main(words: Sequence[str]) -> None:
-    parser = argparse.ArgumentParser("medqa-exp report", description=__doc__)
-    for name, meaning in _FILTERS.items():
-        parser.add_argument(
-            f"--{name}", action="extend", nargs="+", default=[], help=f"only {meaning}"
-        )
-    parser.add_argument("--baseline", metavar="MODEL", help="compare with it, not with the leader")
-    parser.add_argument("--no-comparisons", action="store_true", help="the leaderboard alone")
-    for name in _EXPORTS:
-        parser.add_argument(f"--{name}", type=Path, metavar="FILE", help=f"also write {name}")
-    arguments = parser.parse_args(words)
-    for values in (getattr(arguments, name) for name in _FILTERS):  # a,b as in a sweep
-        values += [part for value in values if "," in value for part in value.split(",")]
+    arguments = _parsed(words)
+    wishes = Wishes(
+        compare=not arguments.no_comparisons,
+        axes=[axis for given in arguments.compare for axis in given.split(",")],
+        baseline=arguments.baseline,
+        slices=arguments.slices,
+        with_questions=arguments.with_questions,
+    )
     with command():
+        logging.basicConfig(format="Warning: %(message)s")
         store = Store(tracking_uri(Path.cwd()), Path.cwd())
-        finished = store.search(arguments.experiment, "attributes.status = 'FINISHED'")
-        runs = select(finished, arguments.sweep, arguments.model, arguments.protocol)
-        reports = build_report(
-            store, runs, arguments.baseline, compare=not arguments.no_comparisons
-        )
+        runs = select(store, {name: getattr(arguments, name) for name in _FILTERS})
+        report = build_report(store, runs, wishes)
         # Files first: a reader such as `head` may end the output early.
-        for name, write in _EXPORTS.items():
-            if path := getattr(arguments, name):
-                try:
-                    path.expanduser().parent.mkdir(parents=True, exist_ok=True)
-                    write(reports, path.expanduser())
-                except OSError as error:
-                    raise MedqaError(f"--{name}: cannot write {path}: {error.strerror}.") from error
-                say(f"Wrote {path}")
-        if not reports:
-            filtered = any(getattr(arguments, name) for name in _FILTERS)
-            say(f"There are no results yet{' that match the filters' * filtered}.")
-        _show(reports)
+        _write(list(_files(report, arguments)), is_empty=not runs)
+        _show(report)
 
 
-def _show(reports: Sequence[BoardReport]) -> None:
-    for report in reports:
-        said = set()
-        for table in tables.tables(report):
-            say(f"\n{table.title}", "bold")
-            show_table(table.headers, table.rows)
-            for note in table.notes:
-                if note not in said:
-                    say(note, "dim")
-                    said.add(note)
-    if any(report.families for report in reports):
+def _files(report: Report, arguments: argparse.Namespace) -> Iterator[tuple[Path, bytes | None]]:
+    """None for a file that an earlier report may have left, and that would now mislead."""
+    for name, render in _TEXTS.items():
+        if path := getattr(arguments, name):
+            yield path, render(report).encode(errors="replace")
+    if path := arguments.csv:
+        for kind, text in data.as_csv(report).items():
+            content = None if text is None else text.encode(errors="replace")
+            yield path.with_suffix(f"{kind}.csv") if kind else path, content
+    if arguments.plots:
+        from medqa_exp.report.render.plots import as_plots
+
+        yield from ((arguments.plots / name, x) for name, x in as_plots(report).items())
+
+
+def _write(files: Sequence[tuple[Path, bytes | None]], *, is_empty: bool) -> None:
+    for path, content in files if is_empty else ():
+        if path.expanduser().is_file() and path.expanduser().read_bytes() != content:
+            raise MedqaError(
+                f"There are no results here, so {path} is left as it is. Run this in the folder of "
+                "mlflow.db, or set MLFLOW_TRACKING_URI."
+            )
+    for path, content in files:
+        try:
+            if content is None:
+                path.expanduser().unlink(missing_ok=True)
+                continue
+            path.expanduser().parent.mkdir(parents=True, exist_ok=True)
+            path.expanduser().write_bytes(content)
+        except OSError as error:
+            raise MedqaError(f"Cannot write {path}: {error.strerror}.") from error
+    for path, content in files:
+        if content is not None:
+            say(f"Wrote {path}")
+
+
+def _show(report: Report) -> None:
+    if not report.boards:
+        say("There are no results yet.")
+    for one in report.boards:
+        say(f"\n{tables.board_title(one.board)}\n", "bold underline")
+        say(one.headline, "bold")
+        _show_tables(table for section in tables.sections(one).values() for table in section)
+    _show_tables(tables.several_exams(report))
+    if any(one.contrasts for one in report.boards):
         say(f"\n{tables.METHOD}", "dim")
-    say(f"\n{LICENCE_NOTE}", "dim")
+    for terms in report.terms:
+        say(f"\n{terms}", "dim")
+
+
+def _show_tables(found: Iterable[Table]) -> None:
+    said = set()
+    for table in found:
+        say(f"\n{table.title}", "bold")
+        show_table(table.headers, [x.cells for x in table.lines], [x.warnings for x in table.lines])
+        for warning in table.warnings:
+            say(f"warning: {warning}", "yellow")
+        if table.finding:
+            say(table.finding)
+        for note in table.notes:
+            if note not in said:
+                say(note, "dim")
+                said.add(note)

@@ -1,4 +1,4 @@
-"""The exact text that a model reads. Loads no weights."""
+"""The exact text that a model reads, and for an id what the runs answered. Loads no weights."""
 
 import argparse
 import json
@@ -7,9 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from medqa_exp.cli.answers import boards_with, show_answers
 from medqa_exp.cli.terminal import command, say
 from medqa_exp.config.compose import compose
-from medqa_exp.data.questions import LETTERS, Item
+from medqa_exp.config.schema import Settings
+from medqa_exp.config.shipped import shipped
+from medqa_exp.data.questions import LETTERS, TEST, Item
 from medqa_exp.data.subset import Exam, load_exam
 from medqa_exp.errors import MedqaError
 from medqa_exp.models.hf.tokens import WindowedTokenizer
@@ -24,19 +27,36 @@ def main(words: Sequence[str]) -> None:
     parser.add_argument("--item", default="0", help="an item id, or a place in the subset from 0")
     parser.add_argument("--config-dir", help="a folder of your own YAML files")
     arguments = parser.parse_intermixed_args(words)
+    wanted, overrides = arguments.item, arguments.settings
     with command():
-        settings, root = compose(arguments.settings, arguments.config_dir), Path.cwd()
-        protocol, prompt = settings.protocol.build(), Prompt.of(settings.prompt)
-        if not hasattr(protocol, "inputs"):
-            raise MedqaError(f"{settings.protocol._target_} has no method `inputs` to show.")
-        exam = load_exam(settings.dataset, settings.subset, root, protocol.n_train or 0)
-        item, model = _choose(exam, arguments.item), open_model(settings, root)
-        model.require(protocol.capability, chat=prompt.uses_chat(*protocol.templates))
-        if settings.model.is_saved:
-            raise MedqaError("model=saved sends no request: its answers were made elsewhere.")
-        for one in protocol.inputs(prompt, item, exam.train):
-            say(f"--- {item.id}, {settings.protocol.name}, {prompt.name}, {model.name}", "bold")
-            _show(model.backend, one)
+        dataset = TEST.dataset_of(wanted)
+        chosen = any(x.lstrip("+").startswith(("dataset", "experiment")) for x in overrides)
+        if dataset in shipped("dataset") and dataset != "files" and not chosen:
+            overrides = [*overrides, f"dataset={dataset}"]
+        settings = compose(overrides, arguments.config_dir)
+        boards = boards_with(wanted, dataset) if dataset else []
+        is_other_exam = dataset != settings.dataset.name and not arguments.settings
+        try:
+            if not (boards and (is_other_exam or settings.model.is_saved)):
+                _show_inputs(settings, wanted)
+        finally:  # a model that cannot be had does not hide them
+            show_answers(boards, wanted)
+
+
+def _show_inputs(settings: Settings, wanted: str) -> None:
+    protocol, prompt, root = settings.protocol.build(), Prompt.of(settings.prompt), Path.cwd()
+    if not hasattr(protocol, "inputs"):
+        raise MedqaError(f"{settings.protocol._target_} has no method `inputs` to show.")
+    if not wanted.isdecimal():  # an id, which may lie outside the subset
+        settings.subset.n_test = None
+    exam = load_exam(settings.dataset, settings.subset, root, protocol.n_train or 0)
+    item, model = _choose(exam, wanted), open_model(settings, root)
+    model.require(protocol.capability, chat=prompt.uses_chat(*protocol.templates))
+    if settings.model.is_saved:
+        raise MedqaError("model=saved sends no request: its answers were made elsewhere.")
+    for one in protocol.inputs(prompt, item, exam.train):
+        say(f"--- {item.id}, {settings.protocol.name}, {prompt.name}, {model.name}", "bold")
+        _show(model.backend, one)
 
 
 def _show(backend: Any, one: Request | ReplyRequest | str) -> None:
@@ -61,8 +81,8 @@ def _choose(exam: Exam, wanted: str) -> Item:
         if wanted in (str(place), question.item.id):
             return question.item
     raise MedqaError(
-        f"--item {wanted} is not among the subset's {len(exam.test)} questions. Give a place from "
-        f"0, or an id such as {exam.test[0].item.id}; subset=full has them all."
+        f"--item {wanted} is not among the {len(exam.test)} questions. Give a place in the subset "
+        f"from 0, or an id from {min(exam.pool_ids)} to {max(exam.pool_ids)}."
     )
 
 

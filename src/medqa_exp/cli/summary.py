@@ -6,7 +6,7 @@ from pathlib import Path
 from shlex import quote
 
 from medqa_exp.cli.terminal import say, show_table, spelled
-from medqa_exp.reference import LICENCE_NOTE
+from medqa_exp.reference import DEMO_NOTE, LICENCE_NOTE
 from medqa_exp.tracking.result import Result, letter_shares
 
 _BUILT_IN = ("medqa", "demo")
@@ -83,5 +83,5 @@ def _notes(result: Result, sweep: str) -> list[tuple[str, str]]:
         if own and (layout := result.tags.get(f"{role}_layout")):
             notes.append((f"read {result.tags[f'{role}_source']} as {layout}", ""))
     if result.params["dataset"] == "demo":
-        notes.append(("the demo questions are model-written, and not for clinical use.", ""))
+        notes.append((DEMO_NOTE, ""))
     return notes

@@ -54,7 +54,9 @@ def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> No
     _console(stderr).print(printable(text), style=style, soft_wrap=True)
 
 
-def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def show_table(
+    headers: Sequence[str], rows: Iterable[Sequence[str]], warnings: Sequence[Sequence[str]] = ()
+) -> None:
     """On a narrow terminal a row takes two lines, so that no name is cut or folded.
 
     Rich's own tables fold names into scraps at 80 columns, and take seconds for 2,000 rows.
@@ -63,7 +65,8 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
     cells = [[printable(text) for text in row] for row in (headers, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    room = _console().width if sys.stdout.isatty() else sys.maxsize
+    console = _console()
+    room = console.width if sys.stdout.isatty() else sys.maxsize
 
     def span(start: int) -> int:
         return sum(widths[start:]) + 2 * len(widths[start + 1 :]) + len(_INDENT) * bool(start)
@@ -78,6 +81,10 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         print((_INDENT * bool(split) + "  ".join(padded[split:])).rstrip())
         if number == 0:
             print("-" * min(span(0), room))
+        elif warnings:
+            for warning in warnings[number - 1]:
+                text = printable(f"{_INDENT}warning: {warning}")
+                console.print(text, style="yellow", soft_wrap=True)
 
 
 def _console(stderr: bool = False) -> Any:

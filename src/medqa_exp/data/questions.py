@@ -38,6 +38,10 @@ class Pool:
     def item_id(self, dataset: str, index: int) -> str:
         return f"{dataset}-{self.name}-{index:0{self.id_digits}d}"
 
+    def dataset_of(self, item_id: str) -> str:
+        """Empty if that is no id of this pool."""
+        return item_id.rpartition(f"-{self.name}-")[0]
+
 
 TEST = Pool("test", 4)
 TRAIN = Pool("train", 5)
@@ -50,6 +54,14 @@ def question_key(item: Item) -> str:
 
 def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def ids_by_subject(questions: Iterable[Question]) -> dict[str, list[str]]:
+    subjects: dict[str, list[str]] = {}
+    for one in questions:
+        if one.subject:
+            subjects.setdefault(one.subject, []).append(one.item.id)
+    return subjects
 
 
 def fingerprint(questions: Iterable[Question]) -> str:

@@ -11,9 +11,10 @@ from medqa_exp.metrics.intervals import critical_z
 
 def mcnemar(wins: int, losses: int) -> float:
     """The two-sided exact p-value."""
-    from scipy.special import bdtr
+    from scipy.special import betainc  # the binomial tail, at a fraction of `binom`'s cost
 
-    return min(1.0, 2 * float(bdtr(min(wins, losses), wins + losses, 0.5)))
+    fewer, more = sorted((wins, losses))
+    return 2 * float(betainc(more, fewer + 1, 0.5)) if more - fewer > 1 else 1.0
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from medqa_exp.config.checks import check_encoding
 from medqa_exp.data.questions import Item
+from medqa_exp.data.readers.item_tables import by_item, plain_name
 from medqa_exp.data.readers.rows import BadField, FileRows, as_text, is_blank
 from medqa_exp.errors import MedqaError, Unsupported
 from medqa_exp.models.capabilities import GENERATE, SCORE, Likelihoods, ModelInfo, Reply
@@ -96,18 +97,9 @@ class ReplyTable:
     def __init__(self, rows: FileRows) -> None:
         self._rows, self._lines = rows, dict[str, int]()
         self._replies: dict[str, list[Reply]] = defaultdict(list)
-        header, body = _header_and_body(rows) if rows.is_grid else ([], rows.rows)
-        problems = []
-        for number, row in body:
-            try:
-                item_id, reply = _parsed(_record(row, header, rows.format) if rows.is_grid else row)
-            except ValueError as error:
-                problems.append((number, str(error)))
-                continue
+        for number, item_id, reply in by_item(rows, _parsed, "reply"):
             self._lines.setdefault(item_id, number)
             self._replies[item_id].append(reply)
-        if problems:
-            raise rows.refuse(problems)
 
     def answers_to(self, test: Sequence[Item], pool_ids: Collection[str]) -> dict[str, Any]:
         """An id from outside the pool suggests another exam, or ids that count from 1."""
@@ -120,35 +112,12 @@ class ReplyTable:
         return self._replies
 
 
-def _name(cell: Any) -> str:
-    return str(cell).strip().lower().replace(" ", "_")
-
-
-def _header_and_body(rows: FileRows) -> tuple[list[str], list[tuple[int, Any]]]:
-    """A title may stand above the header."""
-    filled = ((n, cells) for n, cells in rows.rows if not all(map(is_blank, cells)))
-    for _, cells in filled:
-        header = list(map(_name, cells))
-        if header.count("item_id") == header.count("reply") == 1:
-            return header, list(filled)
-    raise MedqaError(f"{rows.source} needs a header with one column item_id and one column reply.")
-
-
-def _record(cells: list[Any], header: list[str], format: str) -> dict[str, Any]:
-    if not all(map(is_blank, cells[len(header) :])):
-        raise ValueError(f"has {len(cells)} cells, not {len(header)}: put the reply in quotes")
-    unwritten = dict.fromkeys(header if format.startswith("xlsx") else ())  # a row's last blanks
-    return unwritten | dict(zip(header, cells, strict=False))
-
-
-def _parsed(row: Any) -> tuple[str, Reply]:
-    record = {_name(key): x for key, x in row.items()} if isinstance(row, dict) else {}
-    if is_blank(record.get("item_id")):
-        raise BadField("item_id", "is missing")
+def _parsed(record: dict[str, Any]) -> Reply:
+    record = {plain_name(key): x for key, x in record.items()}
     if "reply" not in record:
         raise BadField("reply", "is missing")
-    item_id, reply, reasoning, finish_reason = (
+    reply, reasoning, finish_reason = (
         "" if is_blank(record.get(name)) else as_text(name, record[name])
-        for name in ("item_id", "reply", "reasoning", "finish_reason")
+        for name in ("reply", "reasoning", "finish_reason")
     )
-    return item_id.strip(), Reply(reply, reasoning or None, finish_reason.strip() or None)
+    return Reply(reply, reasoning or None, finish_reason.strip() or None)

@@ -1,13 +1,48 @@
 """Putting a report together from the store."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 
+from medqa_exp.data.questions import Question, ids_by_subject
 from medqa_exp.errors import MedqaError
-from medqa_exp.progress import progress
-from medqa_exp.report.comparisons import Family, PromptSweep, comparable, families, prompt_sweeps
-from medqa_exp.report.leaderboard import Board, boards, is_called
+from medqa_exp.reference import terms_of
+from medqa_exp.report.axes import lineups, rows_called, value_of
+from medqa_exp.report.comparisons import Contrast, contrast
+from medqa_exp.report.exams import ExamTable, exam_table
+from medqa_exp.report.headline import headline
+from medqa_exp.report.leaderboard import Board, Row, boards
+from medqa_exp.report.parts import FACETS
+from medqa_exp.report.questions import find_questions
+from medqa_exp.report.ranks import MOST_GROUPED
+from medqa_exp.report.selection import listed
+from medqa_exp.report.sheets import read_sheets
+from medqa_exp.report.slices import (
+    MOST_VALUES,
+    Grouping,
+    Slice,
+    Suspect,
+    read_groupings,
+    slices,
+    suspects,
+    values_on,
+)
+from medqa_exp.report.standings import PromptSweep, prompt_sweeps, standings
 from medqa_exp.tracking.store import Store, StoredRun
+
+_USUAL_AXES = ("model", "prompt", "protocol")
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user asked of a report."""
+
+    compare: bool = True  # if not, no artifact is read
+    axes: Sequence[str] = ()  # by default, whatever varied
+    baseline: str | None = None
+    slices: Sequence[Path] = ()
+    with_questions: bool = False
 
 
 @dataclass(frozen=True)
@@ -15,48 +50,126 @@ class BoardReport:
     """All that is said about one set of questions."""
 
     board: Board
-    families: list[Family] = field(default_factory=list)
+    sentences: list[str]
+    families: list[Contrast] = field(default_factory=list)  # along the model, whatever was asked
+    contrasts: list[Contrast] = field(default_factory=list)
     prompt_sweeps: list[PromptSweep] = field(default_factory=list)
+    fields: dict[str, list[str]] = field(default_factory=dict)  # each question's slices
+    slices: list[Slice] = field(default_factory=list)
+    suspects: list[Suspect] = field(default_factory=list)
+    questions: list[Question] | None = None
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def headline(self) -> str:
+        return " ".join(self.sentences)
 
-def build_report(
-    store: Store, runs: Sequence[StoredRun], baseline: str | None, *, compare: bool
-) -> list[BoardReport]:
-    """One for each set of questions. Without a `baseline`, the leader is compared with."""
-    by_id, all_boards = {run.id: run for run in runs}, boards(runs)
-    if not compare:
-        return [BoardReport(board) for board in all_boards]
-    baselines = None
-    if baseline is not None:
-        entries = [entry for board in all_boards for entry in board.entries if entry.run_id]
-        baselines = {entry.run_id for entry in entries if entry.model == baseline}
-        baselines = baselines or {run.id for run in runs if is_called(run, baseline)}
-        if entries and not baselines:
-            known = "; ".join(sorted({entry.model for entry in entries})[:20])
-            raise MedqaError(f"--baseline {baseline} is none of the report's models: {known}")
-    reports = []
-    for board in all_boards:
-        groups = comparable(board)
-        outcomes = _outcomes(store, [by_id[entry.run_id] for group in groups for entry in group])
-        found = list(families(board, baselines, outcomes))
-        notes = []
-        if not groups:
-            notes.append("No comparisons: no two models ran under one protocol and prompt.")
-        elif missing := len(groups) - len(found):
-            notes.append(
-                f"{missing} protocol-prompt pairs have no run of {baseline} to compare with."
+
+@dataclass(frozen=True)
+class Report:
+    boards: list[BoardReport]
+    wishes: Wishes
+
+    @cached_property
+    def exam_table(self) -> ExamTable:
+        return exam_table([one.board for one in self.boards], self.wishes.axes)
+
+    @property
+    def terms(self) -> list[str]:
+        return list(dict.fromkeys(terms_of(one.board.dataset) for one in self.boards))
+
+
+def build_report(store: Store, runs: Sequence[StoredRun], wishes: Wishes) -> Report:
+    if not wishes.compare:
+        return Report([BoardReport(x, headline(x, {}, [])) for x in boards(runs, {})], wishes)
+    sheets = read_sheets(store, runs, replies=wishes.with_questions)
+    found = list(boards(runs, sheets, apart=wishes.axes))
+    if found:
+        _check_axes(found, wishes.axes)
+    baselines, groupings = _baselines(found, wishes), read_groupings(wishes.slices, found)
+    return Report([_board(x, wishes, baselines, groupings, store.root) for x in found], wishes)
+
+
+def _check_axes(found: Sequence[Board], axes: Sequence[str]) -> None:
+    def varies(axis: str) -> bool:
+        return any(any(lineups(board, axis)) for board in found)
+
+    for axis in axes:
+        if not varies(axis):
+            logged = sorted({key for board in found for run in board.runs for key in run.params})
+            raise MedqaError(
+                f"--compare {axis}: no two runs on the same questions differ in that alone. "
+                f"These can be compared: {listed(filter(varies, [*FACETS, *logged]))}"
             )
-        reports.append(
-            BoardReport(board, found, list(prompt_sweeps(board, baselines, outcomes)), notes)
+
+
+def _baselines(found: Sequence[Board], wishes: Wishes) -> dict[str, set[Row]]:
+    """The rows that `--baseline` names, under the first axis that has such a value."""
+    rows, axes = [row for board in found for row in board.rows], wishes.axes or _USUAL_AXES
+    if wishes.baseline is None or not rows:
+        return {}
+    for axis in axes:
+        if called := rows_called(rows, axis, wishes.baseline):
+            return {axis: set(called)}
+    known = listed(sorted(value_of(row, axes[0]) for row in rows))
+    raise MedqaError(
+        f"--baseline {wishes.baseline} is none of the report's values of {axes[0]}: {known}"
+    )
+
+
+def _board(
+    board: Board,
+    wishes: Wishes,
+    baselines: Mapping[str, Collection[Row]],
+    groupings: Mapping[str, Grouping],
+    root: Path,
+) -> BoardReport:
+    standing, axes, notes = standings(board), wishes.axes or _USUAL_AXES, []
+    along: dict[str, list[Contrast]] = {}
+    for axis in dict.fromkeys(["model", *axes]):
+        made = [contrast(x, baselines.get(axis), standing) for x in lineups(board, axis)]
+        along[axis] = [one for one in made if one]
+        if missing := made.count(None):
+            notes.append(f"{missing} set-ups have no run of {wishes.baseline} to compare with.")
+    contrasts = [one for axis in dict.fromkeys(axes) for one in along[axis]]
+    if not contrasts and not notes:
+        notes.append(f"No comparisons: no two runs differ in {' or '.join(axes)} alone.")
+    if len(board.rows) > MOST_GROUPED:
+        notes.append(f"Rank groups are given for up to {MOST_GROUPED} rows: filter the runs.")
+    questions = find_questions(board, root) if wishes.with_questions else None
+    if lost := sum(sheet.lost_replies for sheet in board.sheets):
+        notes.append(
+            f"The replies of {lost} runs are no longer in their folders. "
+            "A run with tracking.replies=true keeps them in the store."
         )
-    return reports
+    fields = _fields(board, groupings, root, notes)
+    return BoardReport(
+        board=board,
+        sentences=headline(board, standing, contrasts),
+        families=along["model"],
+        contrasts=contrasts,
+        prompt_sweeps=list(prompt_sweeps(board, standing, baselines.get("model"))),
+        fields=fields,
+        slices=list(slices(board, fields)),
+        suspects=suspects(board, fields),
+        questions=questions,
+        notes=notes,
+    )
 
 
-def _outcomes(store: Store, runs: Sequence[StoredRun]) -> dict[str, dict[str, bool]]:
-    outcomes = {}
-    with progress("Reading predictions", len(runs)) as advance:
-        for run, lines in zip(runs, store.predictions(runs), strict=True):
-            outcomes[run.id] = {x["item_id"]: x["prediction"] == x["answer"] for x in lines}
-            advance(1)
-    return outcomes
+def _fields(
+    board: Board, groupings: Mapping[str, Grouping], root: Path, notes: list[str]
+) -> dict[str, list[str]]:
+    """The exam's own subjects, and the user's groupings."""
+    subjects = next((x.subjects for x in board.sheets if x.subjects is not None), None)
+    if subjects is None:  # earlier releases did not keep them
+        try:
+            subjects = ids_by_subject(find_questions(board, root))
+        except MedqaError as error:
+            notes.append(f"No slices by subject. {error}")
+    own = {item_id: name for name, item_ids in (subjects or {}).items() for item_id in item_ids}
+    fields = values_on(board, {"subject": own, **groupings})
+    for name in [name for name, values in fields.items() if len(set(values)) > MOST_VALUES]:
+        notes.append(f"No slices by {name}: it has more than {MOST_VALUES} values.")
+        del fields[name]
+    return fields

@@ -1,24 +1,21 @@
-"""Is this model better than that one? Paired tests on the questions that both answered."""
+"""Is this one better than that one? Paired tests on the questions that both answered."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean, pstdev
 
 import numpy as np
 
-from medqa_exp import reference
-from medqa_exp.errors import MedqaError
-from medqa_exp.metrics.intervals import bootstrap
-from medqa_exp.metrics.paired import detectable_difference, difference_interval, holm, mcnemar
-from medqa_exp.report.leaderboard import Board, Entry, grouped
-
-ALPHA = 0.05
-Outcomes = Mapping[str, Mapping[str, bool]]  # run id -> item id -> was it right
+from medqa_exp.metrics.paired import detectable_difference, holm
+from medqa_exp.metrics.scorecards import cochran_p, paired_interval, paired_p
+from medqa_exp.report.axes import Lineup, in_order, named
+from medqa_exp.report.leaderboard import Row
+from medqa_exp.report.ranks import ALPHA
+from medqa_exp.report.standings import Standing
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """One run against its family's baseline."""
+    """One row against the baseline."""
 
     model: str
     run_id: str
@@ -33,148 +30,117 @@ class Comparison:
     verdict: str
     items_gained: list[str]
     items_lost: list[str]
+    value: str  # on the axis
+    accuracy: float
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
-class Family:
-    """The comparisons under one protocol and prompt, over which Holm's method adjusts."""
+class Contrast:
+    """The comparisons along one axis with the rest held equal, over which Holm's method adjusts."""
 
-    protocol: str
-    prompt: str
+    axis: str
+    held: dict[str, str]
     baseline: str
     baseline_run_id: str
-    baseline_is_leader: bool
+    baseline_is_leader: bool  # the best here, picked on these same questions
+    baseline_accuracy: float
+    baseline_warnings: list[str]
+    control: bool  # the baseline is one
+    omnibus_p: float | None
+    omnibus_p_corrected: float | None
     comparisons: list[Comparison]
+    controls: list[Comparison]  # against a baseline that is none; in neither Holm's family nor Q
 
 
-@dataclass(frozen=True)
-class Spread:
-    """One model's accuracy over the prompt formats."""
-
-    model: str
-    accuracy: dict[str, float]  # by format
-    mean: float
-    lowest: float
-    highest: float
-    deviation: float
-    gain: dict[str, float]  # over the baseline, in each format that both ran
-    mean_gain: float | None = None
-    ci_low: float | None = None
-    ci_high: float | None = None
-
-
-@dataclass(frozen=True)
-class PromptSweep:
-    """The models that ran one protocol, where some ran it under several formats."""
-
-    protocol: str
-    formats: list[str]
-    baseline: str | None
-    baseline_is_leader: bool
-    models: list[Spread]
-
-
-def comparable(board: Board) -> list[list[Entry]]:
-    """The groups of two or more runs under one protocol and prompt, each best first."""
-    runs = (entry for entry in board.entries if entry.run_id)
-    groups = [x for x in grouped(runs, lambda entry: (entry.protocol, entry.prompt)) if len(x) > 1]
-    return sorted(groups, key=lambda x: (x[0].protocol, x[0].prompt != "reference", x[0].prompt))
-
-
-def families(board: Board, baselines: set[str] | None, outcomes: Outcomes) -> Iterator[Family]:
-    """`baselines` holds the run ids of the model to compare with; None means the leader."""
-    for group in comparable(board):
-        base = group[0] if baselines is None else _named(group, baselines)
-        if base is None:
-            continue
-        others = [entry for entry in group if entry is not base]
-        flips = [_flips(outcomes[entry.run_id], outcomes[base.run_id]) for entry in others]
-        raw = [mcnemar(len(gained), len(lost)) for gained, lost in flips]
-        comparisons = []
-        for entry, (gained, lost), p, adjusted in zip(others, flips, raw, holm(raw), strict=True):
-            wins, losses, n = len(gained), len(lost), board.n_test
-            low, high = difference_interval(wins, losses, n, 1 - ALPHA)
-            direction = "better" if wins > losses else "worse"
-            comparison = Comparison(
-                model=entry.model,
-                run_id=entry.run_id,
-                difference=(wins - losses) / n,
-                ci_low=low,
-                ci_high=high,
-                only_model_right=wins,
-                only_baseline_right=losses,
-                p=p,
-                p_holm=adjusted,
-                detectable=detectable_difference(wins + losses, n, ALPHA / len(others)),
-                verdict=f"{direction} than the baseline" if adjusted <= ALPHA else "inconclusive",
-                items_gained=gained,
-                items_lost=lost,
-            )
-            comparisons.append(comparison)
-        yield Family(
-            base.protocol, base.prompt, base.model, base.run_id, baselines is None, comparisons
-        )
-
-
-def prompt_sweeps(
-    board: Board, baselines: set[str] | None, outcomes: Outcomes
-) -> Iterator[PromptSweep]:
-    runs = (entry for entry in board.entries if entry.run_id and not entry.control)
-    for group in grouped(runs, lambda entry: entry.protocol):
-        by_model = grouped(group, lambda entry: entry.model)
-        if max(map(len, by_model)) < 2:
-            continue
-        by_model.sort(key=lambda entries: -fmean(entry.accuracy for entry in entries))
-        leader = next(entries[0] for entries in by_model if len(entries) > 1)
-        named = leader if baselines is None else _named(group, baselines)
-        base = {entry.prompt: entry for entry in group if named and entry.model == named.model}
-        yield PromptSweep(
-            protocol=group[0].protocol,
-            formats=sorted({entry.prompt for entry in group}, key=lambda x: (x != "reference", x)),
-            baseline=named.model if named else None,
-            baseline_is_leader=baselines is None,
-            models=[_spread(entries, base, outcomes) for entries in by_model],
-        )
-
-
-def _spread(entries: Sequence[Entry], base: Mapping[str, Entry], outcomes: Outcomes) -> Spread:
-    gains = {}
-    for entry in entries:
-        if (other := base.get(entry.prompt)) and other is not entry:
-            ours, theirs = outcomes[entry.run_id], outcomes[other.run_id]
-            gains[entry.prompt] = np.array([ours[item] - theirs[item] for item in sorted(ours)])
-    mean_gain = low = high = None
-    if gains:
-        # One value for each question: its formats are not independent observations.
-        per_question = np.mean(list(gains.values()), axis=0)
-        mean_gain = float(per_question.mean())
-        low, high = bootstrap(per_question, reference.RESAMPLES, 1 - ALPHA, reference.SEED)
-    accuracies = [entry.accuracy for entry in entries]
-    return Spread(
-        model=entries[0].model,
-        accuracy={entry.prompt: entry.accuracy for entry in entries},
-        mean=fmean(accuracies),
-        lowest=min(accuracies),
-        highest=max(accuracies),
-        deviation=pstdev(accuracies),
-        gain={prompt: float(values.mean()) for prompt, values in gains.items()},
-        mean_gain=mean_gain,
-        ci_low=low,
-        ci_high=high,
+def contrast(
+    lineup: Lineup, baselines: Collection[Row] | None, standing: Mapping[str, Standing]
+) -> Contrast | None:
+    """None if it lacks the named baseline. `baselines` holds that one's rows, on any board."""
+    rows = lineup.rows
+    picked = baselines is None and lineup.axis == "model"
+    if baselines is not None:
+        baseline = named(rows, rows.values(), baselines)
+    elif picked:
+        baseline = _best(rows, standing.get(lineup.held["protocol"]))
+    else:
+        baseline = min(in_order(rows), key=lambda value: rows[value].entry.control)
+    if baseline is None:
+        return None
+    base = rows[baseline]
+    others = {value: row for value, row in rows.items() if row is not base}
+    controls = {x: row for x, row in others.items() if row.entry.control > base.entry.control}
+    rivals = {value: row for value, row in others.items() if value not in controls}
+    comparisons, cards = _compared(rivals, base), [x.card for x in (base, *rivals.values())]
+    omnibus = corrected = None
+    if rivals:
+        omnibus = cochran_p(cards, corrected=False)
+        corrected = cochran_p(cards, corrected=True) if len(rivals) > 1 else comparisons[0].p
+    return Contrast(
+        axis=lineup.axis,
+        held=lineup.held,
+        baseline=baseline,
+        baseline_run_id=base.entry.run_id,
+        baseline_is_leader=picked,
+        baseline_accuracy=base.entry.accuracy,
+        baseline_warnings=base.entry.warnings,
+        control=base.entry.control,
+        omnibus_p=omnibus,
+        omnibus_p_corrected=corrected,
+        comparisons=comparisons,
+        controls=_compared(controls, base),
     )
 
 
-def _named(group: Sequence[Entry], baselines: set[str]) -> Entry | None:
-    found = [entry for entry in group if entry.run_id in baselines]
-    if len(names := sorted({entry.model for entry in found})) > 1:
-        raise MedqaError(f"--baseline fits several models. Give one of: {'; '.join(names)}")
-    return found[0] if found else None
+def _best(rows: Mapping[str, Row], standing: Standing | None) -> str:
+    """Of models that tie here, the one that stands highest over all formats."""
+    highest = max(row.entry.accuracy for row in rows.values())
+    tied = [model for model, row in rows.items() if row.entry.accuracy == highest]
+    return next((model for model in (standing.rows if standing else ()) if model in tied), tied[0])
 
 
-def _flips(ours: Mapping[str, bool], theirs: Mapping[str, bool]) -> tuple[list[str], list[str]]:
-    if ours.keys() != theirs.keys():
-        raise MedqaError(
-            "Two runs with one items_fingerprint list different items. Run them again."
+def _compared(rows: Mapping[str, Row], base: Row) -> list[Comparison]:
+    item_ids, comparisons = base.sheets[0].item_ids, []
+    raw = [paired_p(row.card, base.card) for row in rows.values()]
+    for (value, row), p, adjusted in zip(rows.items(), raw, holm(raw), strict=True):
+        gaps, n = row.card.right - base.card.right, len(item_ids)
+        gained, lost = _where(gaps > 0, item_ids), _where(gaps < 0, item_ids)
+        difference = round(float(gaps.sum()), 9) / n + 0.0
+        low, high = paired_interval(row.card, base.card, 1 - ALPHA)
+        detectable = None
+        if len(row.runs) == len(base.runs) == 1:
+            detectable = detectable_difference(len(gained) + len(lost), n, ALPHA / len(rows))
+        comparison = Comparison(
+            model=row.entry.model,
+            run_id=row.entry.run_id,
+            difference=difference,
+            ci_low=low,
+            ci_high=high,
+            only_model_right=len(gained),
+            only_baseline_right=len(lost),
+            p=p,
+            p_holm=adjusted,
+            detectable=detectable,
+            verdict=_verdict(row, base, difference if adjusted <= ALPHA else 0),
+            items_gained=gained,
+            items_lost=lost,
+            value=value,
+            accuracy=row.entry.accuracy,
+            warnings=row.entry.warnings,
         )
-    changed = sorted(item for item in ours if ours[item] != theirs[item])
-    return [item for item in changed if ours[item]], [item for item in changed if theirs[item]]
+        comparisons.append(comparison)
+    return comparisons
+
+
+def _where(mask: np.ndarray, item_ids: Sequence[str]) -> list[str]:
+    return [item_ids[place] for place in np.flatnonzero(mask).tolist()]
+
+
+def _verdict(row: Row, base: Row, shown: float) -> str:
+    """`shown` is the difference if it is significant. A control ranks nobody."""
+    if row.entry.control and base.entry.control:
+        return "control: no verdict"
+    if row.entry.control or base.entry.control:
+        helps = shown < 0 if row.entry.control else shown > 0
+        return "control: the question " + ("helps" if helps else "is not shown to help")
+    return f"{'better' if shown > 0 else 'worse'} than the baseline" if shown else "inconclusive"

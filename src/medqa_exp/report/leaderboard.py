@@ -1,22 +1,37 @@
 """From stored runs to leaderboards, one for each set of questions."""
 
-import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import PurePath
-from typing import TypeVar
+from functools import cached_property
+from statistics import fmean, stdev
 
-from medqa_exp.digest import digest
+import numpy as np
+
+from medqa_exp.errors import MedqaError
+from medqa_exp.metrics.intervals import bootstrap
+from medqa_exp.metrics.scorecards import Scorecard
+from medqa_exp.report.parts import FACETS, Part, grouped, is_seed, parts_by_run
+from medqa_exp.report.ranks import rank_groups
+from medqa_exp.report.sheets import Sheet
 from medqa_exp.tracking.result import letter_shares
 from medqa_exp.tracking.store import StoredRun
+from medqa_exp.tracking.warnings import caveats
 
-T = TypeVar("T")
+_ONE_SEED = "It ran under one seed, where others ran under several: its own spread is unknown."
+
+
+@dataclass(frozen=True)
+class Seed:
+    """One of the runs that a row is the mean of."""
+
+    seed: str
+    run_id: str
+    accuracy: float
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A row: a run, or a baseline, which has none of a run's fields."""
+    """A line of the leaderboard: a row, or a baseline, which has none of a run's fields."""
 
     model: str
     accuracy: float
@@ -33,140 +48,170 @@ class Entry:
     control: bool = False
     run_id: str = ""
     predicted_shares: dict[str, float] = field(default_factory=dict)
+    groups: list[int] = field(default_factory=list)
+    seeds: list[Seed] = field(default_factory=list)
+    seed_sd: float | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One set-up: a run, or the runs that differ only in a seed."""
+
+    entry: Entry
+    parts: dict[str, Part]
+    runs: list[StoredRun]
+    sheets: list[Sheet]  # none if no predictions were read
+
+    @cached_property
+    def card(self) -> Scorecard:
+        return _card(self.sheets)
+
+
+@dataclass(frozen=True, eq=False)
 class Board:
     """The ranking of the runs on one set of questions."""
 
-    dataset: str
-    items_fingerprint: str
-    n_test: int
-    answer_shares: dict[str, float]
-    entries: list[Entry]  # best first
+    runs: list[StoredRun]  # newest first
+    rows: list[Row]  # best first
+    sheets: list[Sheet]  # of the runs, if they were read
+
+    @property
+    def dataset(self) -> str:
+        return self.rows[0].runs[0].params["dataset"]
+
+    @property
+    def items_fingerprint(self) -> str:
+        return self.runs[0].tags["items_fingerprint"]
+
+    @property
+    def n_test(self) -> int:
+        return int(self.runs[0].metrics["n_test"])
+
+    @property
+    def item_ids(self) -> list[str]:
+        return self.sheets[0].item_ids
+
+    @property
+    def answer_shares(self) -> dict[str, float]:
+        return letter_shares(self.runs[0].metrics, "answer")
+
+    @property
+    def baselines(self) -> dict[str, float]:
+        return {name: self.runs[0].metrics[f"baseline_{name}"] for name in ("majority", "chance")}
+
+    @property
+    def entries(self) -> list[Entry]:
+        baselines = [Entry(f"{name} baseline", x) for name, x in self.baselines.items()]
+        return sorted([*(row.entry for row in self.rows), *baselines], key=lambda x: -x.accuracy)
+
+    @cached_property
+    def varying(self) -> list[str]:
+        """Those of model, protocol and prompt that tell its rows apart."""
+        varying = [x for x in FACETS if len({row.parts[x].label for row in self.rows}) > 1]
+        return varying or ["model"]
+
+    def name_of(self, entry: Entry) -> str:
+        name = ", ".join(getattr(entry, facet) for facet in self.varying)
+        return name + " (control)" * entry.control
 
 
-def grouped(values: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    """The values that share a key, in the order in which the keys first come."""
-    groups = defaultdict(list)
-    for value in values:
-        groups[key(value)].append(value)
-    return list(groups.values())
+def boards(
+    runs: Sequence[StoredRun], sheets: Mapping[str, Sheet], apart: Collection[str] = ()
+) -> Iterator[Board]:
+    """Only runs on exactly the same questions are ranked together.
+
+    The seeds in `apart` keep a row each, and without `sheets` all do.
+    """
+    if not sheets:
+        apart = {key for run in runs for key in run.params if is_seed(key)} | {"protocol.seed"}
+    for same in grouped(runs, lambda run: run.tags["items_fingerprint"]):
+        own = [sheets[run.id] for run in same] if sheets else []
+        if any((x.item_ids, x.key) != (own[0].item_ids, own[0].key) for x in own):
+            raise MedqaError(
+                "Two runs with one items_fingerprint list different items. Run them again."
+            )
+        yield Board(same, _ranked(_rows(same, sheets, apart)), own)
 
 
-def is_called(run: StoredRun, name: str) -> bool:
-    """By its label, its id, the end of its id, or the preset's name."""
-    label, model_id = run.params["model"], run.params["model.id"]
-    ending = PurePath(name).parts
-    return name in (label, run.params.get("model.preset")) or (
-        bool(ending) and PurePath(model_id).parts[-len(ending) :] == ending
-    )
-
-
-def select(
-    runs: Sequence[StoredRun],
-    sweeps: Sequence[str],
-    models: Sequence[str],
-    protocols: Sequence[str],
-) -> list[StoredRun]:
-    """The latest run of each identity that passes the filters. `runs` come newest first."""
-    ours = [run for run in runs if "identity" in run.tags and "accuracy" in run.metrics]
-    newest = max((run.tags["sweep"] for run in ours[:1]), default="")
-    sweeps = [newest if sweep == "latest" else PurePath(sweep).name for sweep in sweeps]
-    wanted = [
-        run
-        for run in ours
-        if not sweeps
-        or any(run.tags["sweep"] == x or f"resumed_by.{x}" in run.tags for x in sweeps)
-        if not models or any(is_called(run, name) for name in models)
-        if not protocols or {run.params["protocol"], run.tags["protocol_label"]} & set(protocols)
-    ]
-    wanted.sort(key=lambda run: -int(run.tags.get("resumed_ms", run.started_ms)))
-    # A model stays one model when its project folder moves.
-    homes: dict[tuple[str, str], str] = {}
-    for place, run in enumerate(wanted):
-        model = run.params["model.id"], run.tags["model_revision"]
-        home = homes.setdefault(model, run.tags["model_source"])
-        wanted[place] = replace(run, tags=run.tags | {"model_source": home})
-    # Two folders stay two rows, even while their weights are equal.
-    same = grouped(wanted, lambda run: (run.tags["identity"], run.tags["model_source"]))
-    return [runs[0] for runs in same]
-
-
-def boards(runs: Sequence[StoredRun]) -> list[Board]:
-    """Only runs on exactly the same questions are ranked together."""
-    return [_board(same) for same in grouped(runs, lambda run: run.tags["items_fingerprint"])]
-
-
-def _board(runs: list[StoredRun]) -> Board:
+def _rows(runs: list[StoredRun], sheets: Mapping[str, Sheet], apart: Collection[str]) -> list[Row]:
     runs = sorted(runs, key=lambda run: (-run.metrics["accuracy"], run.params["model"]))
-    models = _labels(runs, "model", ("model_source", "model_fingerprint"))
-    protocols = _labels(runs, "protocol_label", ("protocol_fingerprint",))
-    prompts: dict[str, str] = {}
-    for same in grouped(runs, lambda run: protocols[run.id]):
-        prompts |= _labels(same, "prompt_label", ("prompt_fingerprint",))
-    entries, ranks, ranked = [], dict[float, int](), 0
-    for run in runs:
-        metrics, tags, control = run.metrics, run.tags, run.tags["control"] == "true"
-        ranked += not control
-        entry = Entry(
-            rank=None if control else ranks.setdefault(metrics["accuracy"], ranked),
-            model=models[run.id],
-            revision=tags["model_revision"],
-            protocol=protocols[run.id],
-            prompt=prompts[run.id],
-            accuracy=metrics["accuracy"],
-            ci_low=metrics["accuracy_ci_low"],
-            ci_high=metrics["accuracy_ci_high"],
-            confidence=float(run.params["metric.confidence"]),
-            overlap=tags["training_overlap"],
-            reference_protocol=tags["reference_protocol"] == "true",
-            off_reference=tags.get("off_reference", ""),
-            control=control,
-            run_id=run.id,
-            predicted_shares=letter_shares(metrics, "predicted"),
-        )
-        entries.append(entry)
-    first = runs[0]
-    entries += [
-        Entry(f"{x} baseline", first.metrics[f"baseline_{x}"]) for x in ("majority", "chance")
-    ]
-    return Board(
-        dataset=first.params["dataset"],
-        items_fingerprint=first.tags["items_fingerprint"],
-        n_test=int(first.metrics["n_test"]),
-        answer_shares=letter_shares(first.metrics, "answer"),
-        entries=sorted(entries, key=lambda entry: -entry.accuracy),
+    found = {facet: parts_by_run(runs, facet, apart) for facet in FACETS}
+    rows = []
+    for same in grouped(runs, lambda run: tuple(found[facet][run.id] for facet in FACETS)):
+        parts = {facet: found[facet][same[0].id] for facet in FACETS}
+        seeds = [key for part in parts.values() for key in part.seeds]
+        same.sort(key=lambda run: [run.params.get(key, "").zfill(20) for key in seeds])
+        own = [sheets[run.id] for run in same] if sheets else []
+        entries = [_entry(run, parts, sheets.get(run.id)) for run in same]
+        entry = _mean(entries, same, own, seeds) if len(same) > 1 else entries[0]
+        if seeds and len(same) == 1:
+            entry.warnings.append(_ONE_SEED)
+        rows.append(Row(entry, parts, same, own))
+    return sorted(rows, key=lambda row: (-row.entry.accuracy, row.runs[0].params["model"]))
+
+
+def _entry(run: StoredRun, parts: Mapping[str, Part], sheet: Sheet | None) -> Entry:
+    metrics, tags = run.metrics, run.tags
+    return Entry(
+        model=parts["model"].label,
+        revision=tags["model_revision"],
+        protocol=parts["protocol"].label,
+        prompt=parts["prompt"].label,
+        accuracy=metrics["accuracy"],
+        ci_low=metrics["accuracy_ci_low"],
+        ci_high=metrics["accuracy_ci_high"],
+        confidence=float(run.params["metric.confidence"]),
+        overlap=tags["training_overlap"],
+        reference_protocol=tags["reference_protocol"] == "true",
+        off_reference=tags.get("off_reference", ""),
+        control=tags["control"] == "true",
+        run_id=run.id,
+        predicted_shares=letter_shares(metrics, "predicted"),
+        warnings=list(dict.fromkeys([*caveats(metrics, tags), *(sheet.warnings if sheet else ())])),
     )
 
 
-_DETAILS = {  # what can tell apart two things of one name
-    "model": ("model.id", "model_revision", "dtype", "quantization", "window", "model.base_url"),
-    "protocol_label": ("subset.train_seed", "subset.n_train"),
-}
+def _card(sheets: Sequence[Sheet]) -> Scorecard:
+    return Scorecard.of_seeds(np.array([sheet.right for sheet in sheets]))
 
 
-def abridged(value: str) -> str:
-    """A hash by its first digits. A served model's revision is its user's own name for it."""
-    return value[:7] if re.fullmatch("[0-9a-f]{40,}", value) else value[:200]
+def _mean(
+    entries: list[Entry], runs: list[StoredRun], sheets: list[Sheet], keys: list[str]
+) -> Entry:
+    """Its interval covers the choice of questions, as a run's does. The SD is the seeds' own."""
+    first, params = entries[0], runs[0].params
+    seeds = [
+        Seed(" ".join(run.params.get(key, "?") for key in keys), run.id, run.metrics["accuracy"])
+        for run in runs
+    ]
+    resamples, level = int(params["metric.resamples"]), float(params["metric.confidence"])
+    low, high = bootstrap(_card(sheets).right, resamples, level, int(params["metric.seed"]))
+    letters = sorted({letter for entry in entries for letter in entry.predicted_shares})
+    reasons = (reason for entry in entries for reason in entry.off_reference.split(", ") if reason)
+    warnings = []
+    for warning in dict.fromkeys(warning for entry in entries for warning in entry.warnings):
+        under = [x.seed for x, one in zip(seeds, entries, strict=True) if warning in one.warnings]
+        warnings.append(f"Seed {', '.join(under)}: " * (len(under) < len(seeds)) + warning)
+    return replace(
+        first,
+        accuracy=float(np.mean([sheet.right for sheet in sheets])),
+        ci_low=low,
+        ci_high=high,
+        reference_protocol=all(entry.reference_protocol for entry in entries),
+        off_reference=", ".join(dict.fromkeys(reasons)),
+        predicted_shares={x: fmean(e.predicted_shares.get(x, 0) for e in entries) for x in letters},
+        seeds=seeds,
+        seed_sd=stdev(seed.accuracy for seed in seeds),
+        warnings=warnings,
+    )
 
 
-def _labels(runs: list[StoredRun], name: str, identity: tuple[str, ...]) -> dict[str, str]:
-    """For each run id, a label that is equal exactly where these identity tags are."""
-
-    def value(run: StoredRun, key: str) -> str:
-        return run.tags.get(key) or run.params.get(key, "")
-
-    things = grouped(runs, lambda run: tuple(run.tags[key] for key in identity))
-    labels: dict[str, str] = {}
-    for namesakes in grouped(things, lambda thing: value(thing[0], name)):
-        firsts = [thing[0] for thing in namesakes]
-        varying = [x for x in _DETAILS.get(name, ()) if len({value(r, x) for r in firsts}) > 1]
-        details = [[f"{x}={abridged(value(r, x) or 'none')}" for x in varying] for r in firsts]
-        ambiguous = len(set(map(tuple, details))) < len(details)
-        for thing, run, shown in zip(namesakes, firsts, details, strict=True):
-            if ambiguous:
-                shown = [*shown, digest([run.tags[key] for key in identity])[:6]]
-            label = value(run, name) + (f" [{', '.join(shown)}]" if shown else "")
-            labels |= {member.id: label for member in thing}
-    return labels
+def _ranked(rows: list[Row]) -> list[Row]:
+    """A control takes no rank."""
+    rivals, ranks = [row for row in rows if not row.entry.control], dict[float, int]()
+    groups, entries = rank_groups([row.card for row in rivals if row.sheets]), {}
+    for place, row in enumerate(rivals):
+        rank = ranks.setdefault(row.entry.accuracy, place + 1)
+        entries[row] = replace(row.entry, rank=rank, groups=groups.get(place, []))
+    return [replace(row, entry=entries.get(row, row.entry)) for row in rows]

@@ -50,7 +50,9 @@ class Grid:
         self._open_store(plan, master.hydra)
         self._name_servers(plan)
         from medqa_exp.sweep import collect
+        from medqa_exp.tracking.naming import run_names
 
+        job.names = run_names([one.settings for one in plan], job.variants)
         self.folder.mkdir(parents=True, exist_ok=True)
         OmegaConf.save(master, self.folder / "multirun.yaml")
         try:

@@ -34,6 +34,7 @@ class Job:
     announce: Callable[[str], None]
     launcher: str = "basic"
     variants: list[str] = field(default_factory=lambda: [""])  # one for each cell
+    names: list[str] = field(default_factory=lambda: [""])
     stop_file: Path | None = None  # its presence tells workers to stop
     parent: int = field(default_factory=os.getpid)
     # For workers that share neither the environment nor the disk. Never written to a file.
@@ -45,8 +46,8 @@ class Job:
         from medqa_exp.tracking.connection import tracking_uri
 
         exam = self.exams[number] if self.exams else None
-        uri = tracking_uri(self.root)
-        return Cell(self.root, self.sweep, number, self.variants[number], folder, uri, exam)
+        uri, variant, name = tracking_uri(self.root), self.variants[number], self.names[number]
+        return Cell(self.root, self.sweep, number, variant, folder, uri, exam, name=name)
 
     def __call__(self, config: DictConfig) -> Result:
         quiet_libraries()

@@ -6,7 +6,8 @@ from pathlib import Path
 from medqa_exp.config.schema import Settings
 from medqa_exp.data.subset import Exam
 from medqa_exp.models.capabilities import Backend
-from medqa_exp.tracking.legal import LONGEST_NAME, legal_texts
+from medqa_exp.tracking.legal import legal_texts
+from medqa_exp.tracking.naming import exam_name, run_names
 from medqa_exp.tracking.provenance import parameters, protocol_label
 from medqa_exp.tracking.result import Result
 
@@ -23,20 +24,21 @@ class Cell:
     store_uri: str | None = None
     exam: Exam | None = None  # sent along to a worker that cannot read the files
     backend: Backend | None = None  # a model in memory, which no setting can name
+    name: str = ""  # of its run, where that depends on the command's other cells
 
 
 def blank_result(settings: Settings, cell: Cell) -> Result:
     """The result of a cell that has not run."""
     params = legal_texts(parameters(settings))
-    parts = [params["model"], protocol_label(settings.protocol), params["prompt"]]
     tags = {"sweep": cell.sweep, "cell": f"{cell.sweep}/{cell.number}", "variant": cell.variant}
-    tags |= {"protocol_label": parts[1], "resume": "true" * settings.resume}
+    tags |= {"protocol_label": protocol_label(settings.protocol), "exam": exam_name(settings)}
+    tags["resume"] = "true" * settings.resume
     return Result(
         status="killed",
         reason="the command ended before this cell did",
         model=params["model"],
         protocol=settings.protocol.name,
-        name=" | ".join(filter(None, [*parts, cell.variant]))[-LONGEST_NAME:],
+        name=cell.name or run_names([settings], [cell.variant])[0],
         params=params,
         tags=legal_texts(tags),
         config=settings.as_config(),

@@ -19,7 +19,7 @@ def draw_plots(result: Result, folder: Path) -> None:
         figure = Figure(figsize=(4.8, 4.4), dpi=100)
         axes = figure.add_axes((0.14, 0.12, 0.8, 0.78))
         draw(result, axes)
-        title = result.name if len(result.name) <= 70 else "…" + result.name[-69:]
+        title = result.name if len(result.name) <= 70 else result.name[:69] + "…"
         figure.text(0.5, 0.94, title, ha="center", size=8, parse_math=False)
         figure.savefig(folder / name, pil_kwargs={"compress_level": 1})
 

@@ -80,12 +80,15 @@ class Recording:
             )
         return scored
 
-    def finish(self, predictions: list[dict], metrics: Mapping[str, float]) -> None:
+    def finish(
+        self, predictions: list[dict], metrics: Mapping[str, float], subjects: dict[str, list[str]]
+    ) -> None:
         result = self.result
+        result.subjects = subjects
         result.predictions, result.status, result.reason = predictions, "finished", None
         result.metrics = legal_metrics(metrics) | result.metrics
         result.metrics["seconds_total"] = (_now_ms() - result.started_ms) / 1000
-        result.warnings += caveats(result)
+        result.warnings += caveats(result.metrics, result.tags)
         if self._store and self._earlier and (twin := self._earlier.twin_of(result)):
             with suppress(StoreError):  # then the cell gets a run of its own
                 self._store.note_resumed(twin, result)

@@ -35,6 +35,8 @@ class Result:
     predictions: list[dict[str, Any]] = field(default_factory=list, repr=False)
     scoring: dict[str, Any] = field(default_factory=dict, repr=False)  # what `resume` reuses
     replies: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    # Each subject's item ids. None in a result from before they were kept.
+    subjects: dict[str, list[str]] | None = field(default=None, repr=False)
 
     @property
     def accuracy(self) -> float:
@@ -98,15 +100,15 @@ def read_result(folder: Path) -> Result:
             **{key.name: values[key.name] for key in fields(Result) if key.name in values}
         )
         if result.status == "finished":
-            result.predictions = read_lines(folder / PREDICTIONS)
+            result.predictions = _read_lines(folder / PREDICTIONS)
             if len(result.predictions) != result.metrics["n_test"]:
                 raise ValueError(f"{PREDICTIONS} does not have a line for each question")
             if (folder / REPLIES).exists():
-                result.replies = read_lines(folder / REPLIES)
+                result.replies = _read_lines(folder / REPLIES)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise MedqaError(f"{folder} holds no whole result: {error!r}") from error
     return result
 
 
-def read_lines(path: Path) -> list[dict[str, Any]]:
+def _read_lines(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_bytes().splitlines()]

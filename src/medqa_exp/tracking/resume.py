@@ -23,6 +23,7 @@ _CIRCUMSTANCE = re.compile(
     r"sweep|cell|variant|host|pid|version\..*|resume|scores_from|.*_source|(model\.)?device|threads"
     r"|engine.*|model\.(base|revision|concurrency|timeout|retries)|served_as|seconds_.*"
     r"|model\.(device_map|batch_tokens)|n_(cached|computed|rechecked)|tokens_computed"
+    r"|exam|.*_code|train_sha256"
 )
 
 
@@ -48,6 +49,7 @@ class EarlierRuns:
     def twin_of(self, result: Result) -> Result | None:
         """One that says all that this result says, so that it needs no run of its own."""
         alike = self._whole(run for run in self.runs if _says_the_same(run, result))
+        alike = (x for x in alike if x.subjects in (None, result.subjects))
         return next((x for x in alike if _same_scores(x.predictions, result.predictions)), None)
 
     def _whole(self, runs: Iterable[StoredRun]) -> Iterator[Result]:

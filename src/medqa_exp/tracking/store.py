@@ -1,27 +1,22 @@
 """Writing results to MLflow, and reading them back."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from medqa_exp.digest import digest
 from medqa_exp.errors import MedqaError, explain, redact
 from medqa_exp.tracking.artifacts import downloaded, drafted, try_writing
 from medqa_exp.tracking.connection import check_reachable, connect, is_server, sqlite_file
-from medqa_exp.tracking.legal import LONGEST_VALUE
-from medqa_exp.tracking.result import (
-    PREDICTIONS,
-    REPLIES,
-    RESULT,
-    Result,
-    read_lines,
-    read_result,
-)
+from medqa_exp.tracking.legal import legal_texts
+from medqa_exp.tracking.naming import description
+from medqa_exp.tracking.result import PREDICTIONS, REPLIES, RESULT, Result, read_result
 
+T = TypeVar("T")
 PAGE_SIZE = 1000
 # Tells MLflow's UI that this is no tracing experiment, whose view shows no runs.
 _EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
@@ -118,9 +113,8 @@ class Store:
         with self._client() as client:
             from mlflow.entities import Metric, Param, RunTag
 
-            tags = result.tags | (
-                {"reason": result.reason[:LONGEST_VALUE]} if result.reason else {}
-            )
+            said = {"reason": result.reason or "", "mlflow.note.content": description(result)}
+            tags = result.tags | legal_texts(said)
             client.log_batch(
                 run_id,
                 [Metric(key, value, result.ended_ms, step) for key, value, step in _points(result)],
@@ -167,11 +161,22 @@ class Store:
                 if run.status == "RUNNING":
                     client.set_terminated(run.id, "KILLED")
 
+    @property
+    def _is_absent(self) -> bool:
+        """Reading must not create a store."""
+        return (file := sqlite_file(self.uri)) is not None and not file.exists()
+
+    def experiments(self) -> list[str]:
+        if self._is_absent:
+            return []
+        with self._client() as client:
+            return [experiment.name for experiment in _pages(client.search_experiments)]
+
     def search(
         self, experiments: Sequence[str], query: str, *, deleted_too: bool = False
     ) -> list[StoredRun]:
         """The matching runs of these experiments, or of all, newest first."""
-        if (file := sqlite_file(self.uri)) and not file.exists():
+        if self._is_absent:
             return []
         with self._client() as client:
             from mlflow.entities import ViewType
@@ -190,36 +195,40 @@ class Store:
 
     def fetch(self, run: StoredRun) -> Result:
         """A finished run's result, from its artifacts."""
-        names = [RESULT, PREDICTIONS, *[REPLIES] * ("tracking.replies" in run.params)]
-        with self._client(check=False), downloaded(run.artifact_uri, self.uri, *names) as folder:
-            result = read_result(folder)
-            right = sum(x["prediction"] == x["answer"] for x in result.predictions if x["scores"])
-            if right != round(run.metrics["accuracy"] * run.metrics["n_test"]):
-                raise ValueError("its predictions do not give its accuracy")
-        if not result.replies and (home := result.scoring.get("replies_in")):
-            with suppress(MedqaError):  # untracked, they are in the run's own folder or nowhere
-                if (there := read_result(Path(home))).tags["cell"] == result.tags["cell"]:
-                    result.replies = there.replies
-        return result
+        with self._client(check=False):
+            return _fetched(run, self.uri, replies=True)
 
-    def predictions(self, runs: Sequence[StoredRun]) -> Iterator[list[dict[str, Any]]]:
-        """The lines of each run's predictions.jsonl."""
+    def fetch_all(
+        self, runs: Sequence[StoredRun], keep: Callable[[Result], T], *, replies: bool
+    ) -> Iterator[T]:
+        """What `keep` makes of each run's result. Thousands of whole ones would fill the memory."""
 
-        def read(run: StoredRun) -> list[dict[str, Any]]:
+        def read(run: StoredRun) -> T:
             try:
-                with downloaded(run.artifact_uri, self.uri, PREDICTIONS) as folder:
-                    lines = read_lines(folder / PREDICTIONS)
-                if len(lines) != run.metrics["n_test"]:
-                    raise ValueError("the file does not have a line for each question")
+                return keep(_fetched(run, self.uri, replies=replies))
             except Exception as error:
                 raise StoreError(
                     f"The predictions of run {run.id} cannot be read ({explain(error)}). Restore "
                     "its artifacts, repeat it with resume=true, or pass --no-comparisons."
                 ) from error
-            return lines
 
-        with self._client(check=False), ThreadPoolExecutor(4) as pool:
-            yield from pool.map(read, runs)
+        if runs:
+            with self._client(check=False), ThreadPoolExecutor(4) as pool:
+                yield from pool.map(read, runs)
+
+
+def _fetched(run: StoredRun, uri: str, *, replies: bool) -> Result:
+    names = [RESULT, PREDICTIONS, *[REPLIES] * (replies and "tracking.replies" in run.params)]
+    with downloaded(run.artifact_uri, uri, *names) as folder:
+        result = read_result(folder)
+    right = sum(x["prediction"] == x["answer"] for x in result.predictions if x["scores"])
+    if right != round(run.metrics["accuracy"] * run.metrics["n_test"]):
+        raise ValueError("its predictions do not give its accuracy")
+    if replies and not result.replies and (home := result.scoring.get("replies_in")):
+        with suppress(MedqaError):  # untracked, they are in the run's own folder or nowhere
+            if (there := read_result(Path(home))).tags["cell"] == result.tags["cell"]:
+                result.replies = there.replies
+    return result
 
 
 def _points(result: Result) -> Iterator[tuple[str, float, int]]:

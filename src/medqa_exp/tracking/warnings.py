@@ -1,11 +1,11 @@
 """A cell's warnings: those that any layer logs while it runs, and those that its metrics give."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from medqa_exp.errors import redact
-from medqa_exp.tracking.result import Result
+from medqa_exp.tracking.result import letter_shares
 
 _ONE_LETTER_SHARE = 0.9
 
@@ -31,19 +31,23 @@ def collecting(messages: list[str]) -> Iterator[None]:
         logger.removeHandler(collector)
 
 
-def caveats(result: Result) -> Iterator[str]:
-    """Why a finished result's accuracy may mean less than it seems to."""
-    metrics = result.metrics
-    for name, share in metrics.items():
-        if name.startswith("predicted_share_") and share >= _ONE_LETTER_SHARE:
-            yield (
-                f"{share:.0%} of the predictions are {name[-1]}, so the accuracy mostly reflects "
-                "how often that letter is right."
-            )
+def one_letter(metrics: Mapping[str, float]) -> str | None:
+    """The letter that a run nearly always gives, if there is one."""
+    shares = letter_shares(metrics, "predicted")
+    return next((x for x in shares if x != "none" and shares[x] >= _ONE_LETTER_SHARE), None)
+
+
+def caveats(metrics: Mapping[str, float], tags: Mapping[str, str]) -> Iterator[str]:
+    """Why a finished run's accuracy may mean less than it seems to."""
+    if letter := one_letter(metrics):
+        yield (
+            f"{metrics[f'predicted_share_{letter}']:.0%} of the predictions are {letter}, so the "
+            "accuracy mostly reflects how often that letter is right."
+        )
     if metrics["n_truncated"]:
         yield (
             f"{metrics['n_truncated']:.0f} test questions were truncated to the window of "
-            f"{result.tags['window']} tokens, and {metrics['n_ties']:.0f} questions tie."
+            f"{tags['window']} tokens, and {metrics['n_ties']:.0f} questions tie."
         )
     if unanswered := metrics.get("n_unanswered"):
         yield f"{unanswered:.0f} test questions got no answer, and count as wrong."

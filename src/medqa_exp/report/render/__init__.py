@@ -1,1 +1,1 @@
-"""A report as terminal tables, HTML, Markdown, CSV and JSON."""
+"""A report as tables of text, and as files. Names come from the store, and stay text in each."""

@@ -1,11 +1,16 @@
-"""A report as tables of text, shared by the terminal, Markdown and HTML."""
+"""What each of a report's tables holds."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
-from medqa_exp.report.build import BoardReport
-from medqa_exp.report.comparisons import ALPHA, Family, PromptSweep
-from medqa_exp.report.leaderboard import Board, Entry, abridged
+from medqa_exp.report.axes import in_order
+from medqa_exp.report.build import BoardReport, Report
+from medqa_exp.report.comparisons import Comparison, Contrast
+from medqa_exp.report.leaderboard import Board, Entry
+from medqa_exp.report.parts import FACETS, abridged, grouped
+from medqa_exp.report.ranks import ALPHA
+from medqa_exp.report.render.table import Estimate, Line, Table
+from medqa_exp.report.slices import strong_accuracy
+from medqa_exp.report.standings import PromptSweep
 
 METHOD = (
     "Comparisons are paired on item ids. Only the two-sided exact McNemar test, Holm-adjusted "
@@ -13,117 +18,242 @@ METHOD = (
     "The difference has Bonett and Price's 95% interval, which is not adjusted. Detectable is the "
     "smallest true difference that these questions would find with 80% power."
 )
-_LEADER = "The baseline is the leader, picked on these same questions, which flatters its lead."
+_GROUPS = (
+    "Rows that cannot be told apart share a group. Rows with no group in common differ, by a "
+    "paired test with Holm's correction over all pairs."
+)
+_SEEDS = (
+    "A mean over seeds is tested as one: by McNemar's test for clustered pairs, widened by the "
+    "seeds' own spread. Two seeds say little about that spread, so they can show little."
+)
+_CONTROL = "A control shows the options without the question. It takes no rank and wins no verdict."
+_PICKED = "The baseline was picked as the best on these same questions, which flatters it."
+_MOST_SUSPECTS = 25
 
 
-@dataclass(frozen=True)
-class TextTable:
-    """Formatted cells, ready for any renderer."""
-
-    title: str
-    headers: list[str]
-    rows: list[list[str]]
-    notes: list[str]
-
-
-def tables(report: BoardReport) -> Iterator[TextTable]:
-    yield leaderboard_table(report)
-    yield from map(family_table, report.families)
-    for sweep in report.prompt_sweeps:
-        yield from sweep_tables(sweep)
+def sections(report: BoardReport) -> dict[str, list[Table]]:
+    """A board's tables under their headings, the most telling first."""
+    board, by_axis = report.board, grouped(report.contrasts, lambda contrast: contrast.axis)
+    found = {
+        "Accuracy by model and prompt": list(_matrices(board)),
+        "Leaderboard": [_leaderboard(report)],
+        **{f"By {x[0].axis}": [_contrast(one, board) for one in x] for x in by_axis},
+        "Over the formats": [x for sweep in report.prompt_sweeps for x in _sweep(sweep)],
+        "Slices": list(_slices(report)),
+        "Suspect keys": [_suspects(report)] if report.suspects else [],
+    }
+    return {heading: tables for heading, tables in found.items() if tables}
 
 
 def board_title(board: Board) -> str:
     return f"{board.dataset}, {board.n_test:,} questions (items {board.items_fingerprint[:8]})"
 
 
-def leaderboard_table(report: BoardReport) -> TextTable:
-    entries = report.board.entries
+def _matrices(board: Board) -> Iterator[Table]:
+    """For each protocol that several models ran under several prompts."""
+    chance = board.baselines["chance"]
+    reach = max(0.1, *(abs(row.entry.accuracy - chance) for row in board.rows))
+    for entries in grouped((row.entry for row in board.rows), lambda entry: entry.protocol):
+        controls = {entry.prompt for entry in entries if entry.control}
+        prompts = sorted(in_order({entry.prompt for entry in entries}), key=controls.__contains__)
+        lines = []
+        for same in grouped(entries, lambda entry: entry.model):
+            found = [next((x for x in same if x.prompt == prompt), None) for prompt in prompts]
+            cells = [f"{x.accuracy:.3f}{'†' * bool(x.warnings)}" if x else "–" for x in found]
+            shades = [(x.accuracy - chance) / reach if x else 0 for x in found]
+            lines.append(Line([same[0].model, *cells], shades=[0, *shades]))
+        if len(prompts) > 1 and len(lines) > 1:
+            headers = ["model", *(x + " (control)" * (x in controls) for x in prompts)]
+            notes = ["† The run has a warning, given in the leaderboard."]
+            warned = any(entry.warnings for entry in entries)
+            title = f"Accuracy by model and prompt: {entries[0].protocol}"
+            yield from Table(title, headers, lines, notes * warned).split(8)
+
+
+def _leaderboard(report: BoardReport) -> Table:
+    board, entries = report.board, report.board.entries
     levels = {entry.confidence for entry in entries if entry.confidence}
     level = f"{min(levels) * 100:g}% CI" if len(levels) == 1 else "CI"
-    headers = ["rank", "model", "revision", "protocol", "prompt", f"accuracy [{level}]"]
-    rows = [_entry_row(entry, with_level=len(levels) > 1) for entry in entries]
-    reasons = {reason for x in entries for reason in x.off_reference.split(", ") if reason}
-    notes = [f"* Off the reference protocol, in some of: {', '.join(sorted(reasons))}."] * bool(
-        reasons
-    )
-    if any(entry.control for entry in entries):
-        notes.append("A control shows the options without the question, and takes no rank.")
-    for entry in (x for x in entries if "none" in x.predicted_shares):
-        count = round(entry.predicted_shares["none"] * report.board.n_test)
-        notes.append(
-            f"{entry.model} ({entry.protocol}, {entry.prompt}) gave no answer to {count} "
-            "questions, which count as wrong."
+    has_groups, has_seeds = any(x.groups for x in entries), any(x.seeds for x in entries)
+    lines = []
+    for entry in entries:
+        estimate = Estimate(board.name_of(entry), entry.accuracy, entry.ci_low, entry.ci_high)
+        own_level = (
+            f" at {entry.confidence * 100:g}%" if len(levels) > 1 and entry.confidence else ""
         )
-    return TextTable(
-        board_title(report.board), [*headers, "overlap", "run"], rows, notes + report.notes
+        cells = [
+            str(entry.rank or "") + "*" * (entry.reference_protocol is False),
+            entry.model,
+            abridged(entry.revision),
+            entry.protocol,
+            entry.prompt + " (control)" * entry.control,
+            estimate.text() + own_level,
+            *[f"{len(entry.seeds)}, SD {entry.seed_sd:.3f}" if entry.seeds else ""] * has_seeds,
+            *[_letters(entry.groups)] * has_groups,
+            entry.overlap,
+            entry.run_id[:8],
+        ]
+        if not entry.run_id:
+            estimate = Estimate(entry.model, entry.accuracy)
+        lines.append(Line(cells, entry.warnings, estimate, "" if entry.rank else "aside"))
+    headers = ["rank", "model", "revision", "protocol", "prompt", f"accuracy [{level}]"]
+    headers += [*["seeds"] * has_seeds, *["group"] * has_groups, "overlap", "run"]
+    notes = [_GROUPS] * has_groups + list(_notes(entries)) + report.notes
+    minor = ("revision", "overlap", "run")
+    table = Table("Leaderboard", headers, lines, notes, (1, 3, 4), minor, 5, board.baselines)
+    return table.with_shared_warnings()
+
+
+def _letters(groups: Sequence[int]) -> str:
+    """Groups 1, 2 as `ab`, and many as `c–g`."""
+    names = [chr(ord("a") + (x - 1) % 26) + str((x - 1) // 26 or "") for x in groups]
+    is_stretch = len(groups) > 3 and groups[-1] - groups[0] == len(groups) - 1
+    return f"{names[0]}–{names[-1]}" if is_stretch else "".join(names)
+
+
+def _notes(entries: Sequence[Entry]) -> Iterator[str]:
+    if reasons := {reason for x in entries for reason in x.off_reference.split(", ") if reason}:
+        yield f"* Off the reference protocol, in some of: {', '.join(sorted(reasons))}."
+    if any(entry.control for entry in entries):
+        yield _CONTROL
+    if any(entry.seeds for entry in entries):
+        yield "A row with seeds is their mean. Its interval covers the questions, not the seeds."
+
+
+def _contrast(contrast: Contrast, board: Board) -> Table:
+    means = {row.entry.run_id for row in board.rows if row.entry.seeds}
+    compared = [*contrast.comparisons, *contrast.controls]
+    headers = [contrast.axis, "accuracy", "difference [95% CI]", "verdict", "p", "Holm p"]
+    headers += ["only it right", "only baseline right", "detectable"]
+    cells = [contrast.baseline, f"{contrast.baseline_accuracy:.3f}", "", "baseline", *[""] * 5]
+    lines = [Line(cells, contrast.baseline_warnings)]
+    lines += [
+        _comparison(one, contrast.baseline_run_id, one in contrast.controls) for one in compared
+    ]
+    finding = ""
+    if len(contrast.comparisons) > 1 and contrast.axis != "model" and not contrast.control:
+        finding = (
+            f"Does it matter at all? Cochran's Q gives p = {contrast.omnibus_p:.3g}, and "
+            f"{contrast.omnibus_p_corrected:.3g} once corrected for values that answer alike."
+        )
+    notes = [_PICKED] * contrast.baseline_is_leader
+    notes += [_CONTROL] * bool(contrast.control or contrast.controls)
+    notes += [_SEEDS] * (
+        not means.isdisjoint([contrast.baseline_run_id, *(x.run_id for x in compared)])
     )
+    held = (
+        value if key in ("model", "protocol") else f"{key}{' ' if key in FACETS else '='}{value}"
+        for key, value in contrast.held.items()
+    )
+    against = (
+        contrast.baseline if contrast.axis in FACETS else f"{contrast.axis}={contrast.baseline}"
+    )
+    title = f"Against {against}: {', '.join(held)}" + " (control)" * contrast.control
+    table = Table(
+        title, headers, lines, notes, (0,), [headers[4], *headers[6:]], 2, {"": 0}, finding
+    )
+    return table.with_shared_warnings()
 
 
-def _entry_row(entry: Entry, *, with_level: bool) -> list[str]:
-    accuracy = _with_interval(entry.accuracy, entry.ci_low, entry.ci_high, ".3f")
-    if with_level and entry.confidence:
-        accuracy += f" at {entry.confidence * 100:g}%"
-    return [
-        str(entry.rank or "") + "*" * (entry.reference_protocol is False),
-        entry.model,
-        abridged(entry.revision),
-        entry.protocol,
-        entry.prompt + " (control)" * entry.control,
-        accuracy,
-        entry.overlap,
-        entry.run_id[:8],
-    ]
+def _comparison(one: Comparison, baseline_run_id: str, is_control: bool) -> Line:
+    name = one.value + " (control)" * is_control
+    estimate = Estimate(name, one.difference, one.ci_low, one.ci_high)
+    cells = [name, f"{one.accuracy:.3f}", estimate.text("+.3f"), one.verdict]
+    cells += [f"{one.p:.3g}", f"{one.p_holm:.3g}", str(one.only_model_right)]
+    cells += [str(one.only_baseline_right), f"{one.detectable:.3f}" if one.detectable else "–"]
+    style = "aside" if is_control else "strong" * (one.p_holm <= ALPHA)
+    return Line(cells, one.warnings, estimate, style, explores=(one.run_id, baseline_run_id))
 
 
-def family_table(family: Family) -> TextTable:
-    headers = ["model", "difference [95% CI]", "only it right", "only baseline right"]
-    rows = [
-        [
-            one.model,
-            _with_interval(one.difference, one.ci_low, one.ci_high, "+.3f"),
-            str(one.only_model_right),
-            str(one.only_baseline_right),
-            f"{one.p:.3g}",
-            f"{one.p_holm:.3g}",
-            "none" if one.detectable is None else f"{one.detectable:.3f}",
-            one.verdict,
-        ]
-        for one in family.comparisons
-    ]
-    size = f"a family of {len(rows)}"
-    title = f"Against {family.baseline}: {family.protocol}, prompt {family.prompt} ({size})"
-    notes = [_LEADER] * family.baseline_is_leader
-    return TextTable(title, [*headers, "p", "Holm p", "detectable", "verdict"], rows, notes)
-
-
-def sweep_tables(sweep: PromptSweep) -> Iterator[TextTable]:
-    rows = [
-        [one.model, str(len(one.accuracy))]
-        + [
-            f"{x:.3f}"
-            for x in (one.mean, one.lowest, one.highest, one.highest - one.lowest, one.deviation)
-        ]
-        for one in sweep.models
-    ]
+def _sweep(sweep: PromptSweep) -> Iterator[Table]:
+    lines = []
+    for one in sweep.models:
+        figures = (one.mean, one.lowest, one.highest, one.highest - one.lowest, one.deviation)
+        lines.append(Line([one.model, str(len(one.accuracy)), *(f"{x:.3f}" for x in figures)]))
     headers = ["model", "formats", "mean", "lowest", "highest", "spread", "SD"]
-    yield TextTable(f"Spread over formats, controls left out: {sweep.protocol}", headers, rows, [])
-    rows = []
+    uneven = len({frozenset(one.accuracy) for one in sweep.models}) > 1
+    notes = ["These models ran different formats, so their means do not rank them."] * uneven
+    yield Table(f"Spread over formats, controls left out: {sweep.protocol}", headers, lines, notes)
+    lines = []
     for one in sweep.models:
         if one.mean_gain is not None:
-            gains = [f"{one.gain[x]:+.3f}" if x in one.gain else "" for x in sweep.formats]
-            rows.append(
-                [one.model, *gains, _with_interval(one.mean_gain, one.ci_low, one.ci_high, "+.3f")]
-            )
-    if rows:
+            mean = Estimate("", one.mean_gain, one.ci_low, one.ci_high).text("+.3f")
+            gains = [f"{one.gain[x]:+.3f}" if x in one.gain else "–" for x in sweep.formats]
+            lines.append(Line([one.model, mean, *gains]))
+    if lines:
         notes = ["The mean is over the formats that both ran; its bootstrap resamples questions."]
-        yield TextTable(
-            f"Gain over {sweep.baseline} by format: {sweep.protocol}",
-            ["model", *sweep.formats, "mean gain [95% CI]"],
-            rows,
-            notes + [_LEADER] * sweep.baseline_is_leader,
+        notes += [_PICKED] * sweep.baseline_is_leader
+        title = f"Gain over {sweep.baseline} by format: {sweep.protocol}"
+        yield from Table(
+            title, ["model", "mean gain [95% CI]", *sweep.formats], lines, notes
+        ).split(8)
+
+
+def _slices(report: BoardReport) -> Iterator[Table]:
+    board = report.board
+    for slices in grouped(report.slices, lambda one: one.field):
+        lines = []
+        for row, scores in zip(
+            board.rows, zip(*(x.runs for x in slices), strict=True), strict=True
+        ):
+            cells = [Estimate("", x.accuracy, x.ci_low, x.ci_high).text() for x in scores]
+            lines.append(
+                Line([board.name_of(row.entry), *cells], style="aside" * row.entry.control)
+            )
+        headers = [", ".join(board.varying), *(f"{x.value} (n = {x.n:,})" for x in slices)]
+        notes = ["Slices have Wilson's 95% intervals, which are not adjusted."]
+        yield from Table(f"Accuracy by {slices[0].field}", headers, lines, notes).split(4)
+
+
+def _suspects(report: BoardReport) -> Table:
+    suspects, runs = report.suspects, report.suspects[0].strong_runs
+    lines = [
+        Line(
+            [x.item_id, x.answer, f"{x.favourite or 'no answer'} ({x.votes})", *x.slices.values()],
+            explores=(x.item_id,),
         )
+        for x in suspects[:_MOST_SUSPECTS]
+    ]
+    notes = [
+        f"A strong run scores {strong_accuracy(report.board):.3f} or more. Where they agree on "
+        "another option, read the question: it may be hard, or its key may be wrong."
+    ]
+    if len(suspects) > len(lines):
+        notes.append(f"The JSON and the page's explorer have all {len(suspects)}.")
+    title = f"Questions that all {runs} strong runs get wrong: {len(suspects)}"
+    return Table(title, ["item", "key", "most chosen (runs)", *report.fields], lines, notes)
 
 
-def _with_interval(value: float, low: float | None, high: float | None, spec: str) -> str:
-    return f"{value:{spec}}" + ("" if low is None else f" [{low:{spec}}, {high:{spec}}]")
+def paper_table(report: Report) -> Table:
+    """A protocol or a prompt that all its rows share goes into the title."""
+    exams, rows = report.exam_table.exams, report.exam_table.rows
+    shown = [x for x in FACETS if x == "model" or len({getattr(row, x) for row in rows}) > 1]
+    shared = [f"{x} {getattr(row, x)}" for row in rows[:1] for x in FACETS if x not in shown]
+    columns = [f"{exam.name} (n = {exam.n_test:,})" for exam in exams]
+    lines = []
+    for row in rows:
+        names = [getattr(row, facet) for facet in shown]
+        cells = ["–" if x is None else f"{x:.3f}" for x in row.accuracy]
+        mean = None
+        if row.average is not None:
+            mean = Estimate(", ".join(names), row.average, row.ci_low, row.ci_high)
+        cells = [*names, *cells * (len(exams) > 1), mean.text() if mean else "–"]
+        lines.append(Line(cells, row.warnings, mean))
+    notes = ["Intervals are bootstraps over the questions."]
+    if len(exams) > 1:
+        columns.append("average [95% CI]")
+        notes = ["The average weighs exams equally, and its bootstrap resamples within each."]
+    notes += [
+        f"Left out, as part of a larger one: the board of {x.n_test:,} {x.name} questions."
+        for x in report.exam_table.left_out
+    ]
+    title = ": ".join(filter(None, ["Accuracy by exam", ", ".join(shared)]))
+    headers = [*shown, *columns]
+    table = Table(title, headers, lines, notes, range(len(shown)), plotted=len(headers) - 1)
+    return table.with_shared_warnings()
+
+
+def several_exams(report: Report) -> list[Table]:
+    """The paper's table, where it says more than a leaderboard does."""
+    table = report.exam_table
+    return [paper_table(report)] if len(table.exams) > 1 and table.rows else []

@@ -1,0 +1,72 @@
+"""One question in the terminal, with what each stored run made of it."""
+
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+from medqa_exp.cli.terminal import say, show_table
+from medqa_exp.data.questions import LETTERS
+from medqa_exp.errors import MedqaError
+from medqa_exp.report.explorer import named_sheets
+from medqa_exp.report.leaderboard import Board, boards
+from medqa_exp.report.questions import find_questions
+from medqa_exp.report.render.tables import board_title
+from medqa_exp.report.selection import select
+from medqa_exp.report.sheets import NO_ANSWER, read_sheets
+from medqa_exp.tracking.connection import tracking_uri
+from medqa_exp.tracking.store import Store
+
+
+def boards_with(item_id: str, dataset: str) -> list[Board]:
+    """Those of every subset that holds the question."""
+    store = Store(tracking_uri(Path.cwd()), Path.cwd())
+    try:
+        runs = [run for run in select(store, {}) if run.params["dataset"] == dataset]
+        found = boards(runs, read_sheets(store, runs, replies=True))
+        return [board for board in found if item_id in board.item_ids]
+    except MedqaError as error:  # a prompt can be shown without them
+        say(f"Warning: the runs' answers are not shown. {error}", "yellow", stderr=True)
+        return []
+
+
+def show_answers(found: Sequence[Board], item_id: str) -> None:
+    """Boards from different files can use one id for different questions."""
+    shown = None
+    for board in found:
+        place = board.item_ids.index(item_id)
+        say(f"--- {item_id} in {board_title(board)}", "bold")
+        if (text := _question(board, place)) != shown:
+            say(f"{text}\n")
+        shown = text
+        _show_runs(board, place)
+
+
+def _question(board: Board, place: int) -> str:
+    key = board.sheets[0].key[place]
+    try:
+        item = find_questions(board, Path.cwd())[place].item
+    except MedqaError as error:
+        return f"The key is {key}. {error}"
+    marked = zip(LETTERS, item.options, strict=False)
+    return "\n".join([item.question, *(f"{x}. {y}{' (the key)' * (x == key)}" for x, y in marked)])
+
+
+def _show_runs(board: Board, place: int) -> None:
+    sheets, key, rows = list(named_sheets(board)), board.sheets[0].key[place], []
+    for _, name, sheet in sheets:
+        choice = sheet.choices[place]
+        answered, outcome = choice != NO_ANSWER, "right" if choice == key else "wrong"
+        sure = f"{sheet.scale} {sheet.confidences[place]:.2f}" if sheet.scale and answered else ""
+        rows.append([name, f"{choice if answered else 'no answer'}, {outcome}", sure])
+    show_table(["run", "choice", "confidence"], rows)
+    for _, name, sheet in sheets:
+        samples = sheet.replies.get(board.item_ids[place], [])
+        for number, sample in enumerate(samples, 1):
+            text = "\n\n".join(filter(None, [sample["reasoning"], sample["reply"]]))
+            if text.strip() != sample["prediction"]:  # a bare letter adds nothing
+                which = f", sample {number}" * (len(samples) > 1)
+                say(f"\n{name}{which}, read as {sample['prediction'] or 'no answer'}:", "bold")
+                say(textwrap.indent(text, "    "))
+        if sheet.lost_replies:
+            say(f"\nThe replies of {name} are no longer in its run's folder.", "dim")
+    say()

@@ -1,0 +1,56 @@
+"""Tables that say something of each question by its `item_id`: saved replies, and slices."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from medqa_exp.data.readers.rows import BadField, FileRows, as_text, is_blank
+from medqa_exp.errors import MedqaError
+
+T = TypeVar("T")
+
+
+def plain_name(cell: Any) -> str:
+    return str(cell).strip().lower().replace(" ", "_")
+
+
+def by_item(
+    rows: FileRows, parse: Callable[[dict[str, Any]], T], *columns: str
+) -> list[tuple[int, str, T]]:
+    """Each row's number, its id, and what `parse` makes of its other fields.
+
+    A header must have `columns`. The rows on which `parse` raises ValueError are refused together.
+    """
+    header, body = _header_and_body(rows, "item_id", *columns) if rows.is_grid else ([], rows.rows)
+    found, problems = [], []
+    for number, row in body:
+        try:
+            record = _record(row, header, rows.format) if rows.is_grid else row
+            fields = dict(record) if isinstance(record, dict) else {}
+            ids = [fields.pop(key) for key in list(fields) if plain_name(key) == "item_id"]
+            if not ids or is_blank(ids[0]):
+                raise BadField("item_id", "is missing")
+            found.append((number, as_text("item_id", ids[0]).strip(), parse(fields)))
+        except ValueError as error:
+            problems.append((number, str(error)))
+    if problems:
+        raise rows.refuse(problems)
+    return found
+
+
+def _header_and_body(rows: FileRows, *columns: str) -> tuple[list[str], list[tuple[int, Any]]]:
+    """A title may stand above the header. A repeated name gets its column's number."""
+    filled = ((n, cells) for n, cells in rows.rows if not all(map(is_blank, cells)))
+    for _, cells in filled:
+        if all(list(map(plain_name, cells)).count(column) == 1 for column in columns):
+            names = ["" if is_blank(cell) else str(cell).strip() for cell in cells]
+            header = [f"{x} {i + 1}" if x and x in names[:i] else x for i, x in enumerate(names)]
+            return header, list(filled)
+    wanted = " and ".join(f"one column {column}" for column in columns)
+    raise MedqaError(f"{rows.source} needs a header with {wanted}.")
+
+
+def _record(cells: list[Any], header: list[str], format: str) -> dict[str, Any]:
+    if not all(map(is_blank, cells[len(header) :])):
+        raise ValueError(f"has {len(cells)} cells, not {len(header)}: put its text in quotes")
+    unwritten = dict.fromkeys(header if format.startswith("xlsx") else ())  # a row's last blanks
+    return unwritten | dict(zip(header, cells, strict=False))

@@ -1,0 +1,101 @@
+"""The paper's table: models by exams, with an average."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from statistics import fmean
+
+from medqa_exp import reference
+from medqa_exp.metrics.intervals import stratified_bootstrap
+from medqa_exp.report.leaderboard import Board, Row
+from medqa_exp.report.parts import grouped, parts_by_run
+from medqa_exp.report.ranks import ALPHA
+
+
+@dataclass(frozen=True)
+class Exam:
+    name: str
+    items_fingerprint: str
+    n_test: int
+
+
+@dataclass(frozen=True)
+class ExamRow:
+    model: str
+    protocol: str
+    prompt: str
+    run_ids: list[str | None]  # for each exam
+    accuracy: list[float | None]
+    average: float | None  # only over all the exams
+    ci_low: float | None
+    ci_high: float | None
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class ExamTable:
+    exams: list[Exam]
+    rows: list[ExamRow]
+    left_out: list[Exam]  # subsets of an exam that has a larger one
+
+
+def exam_table(boards: Sequence[Board], apart: Collection[str]) -> ExamTable:
+    """An exam counts once, by its largest board, since its subsets share questions."""
+    chosen = [max(same, key=lambda board: board.n_test) for same in grouped(boards, _exam)]
+    chosen.sort(key=_exam)
+    exams = [Exam(_name(x, chosen), x.items_fingerprint, x.n_test) for x in chosen]
+    left = [Exam(x.dataset, x.items_fingerprint, x.n_test) for x in boards if x not in chosen]
+    runs = [run for board in chosen for run in board.runs]
+    # Labelled across exams, so that other weights under one name stay another row. Saved answers
+    # come in a file for each exam, and only their label can say that they are one model's.
+    live = [run for run in runs if run.tags.get("engine") != "saved"]
+    models, prompts = parts_by_run(live, "model", apart), parts_by_run(runs, "prompt", apart)
+
+    def labels(cell: tuple[int, Row]) -> tuple[str, str, str]:
+        entry = cell[1].entry
+        model = models[entry.run_id].label if entry.run_id in models else entry.model
+        return model, entry.protocol, prompts[entry.run_id].label
+
+    cells = [(i, row) for i, x in enumerate(chosen) for row in x.rows if not row.entry.control]
+    rows = [_row(labels(same[0]), dict(same), exams) for same in grouped(cells, labels)]
+    return ExamTable(exams, sorted(rows, key=lambda x: -(x.average or 0)), left)
+
+
+def _exam(board: Board) -> tuple[str, str]:
+    """A named exam's file is the same one wherever it lies."""
+    source = board.runs[0].tags["test_source"]
+    return board.dataset, source if board.dataset == "files" else PurePath(source).name
+
+
+def _name(board: Board, boards: Sequence[Board]) -> str:
+    """The dataset's name, or failing that as much of its file's path as tells it apart."""
+    others = [x for x in boards if x is not board and x.dataset == board.dataset]
+    if not others and board.dataset != "files":
+        return board.dataset
+    source = PurePath(_exam(board)[1])
+    return (
+        str(source)
+        if any(PurePath(_exam(x)[1]).stem == source.stem for x in others)
+        else source.stem
+    )
+
+
+def _row(labels: tuple[str, str, str], rows: dict[int, Row], exams: Sequence[Exam]) -> ExamRow:
+    entries = [rows[place].entry if place in rows else None for place in range(len(exams))]
+    average = low = high = None
+    if len(rows) == len(exams):
+        average = fmean(row.entry.accuracy for row in rows.values())
+        if len(rows) == 1:
+            low, high = rows[0].entry.ci_low, rows[0].entry.ci_high
+        elif rows[0].sheets:
+            right = [row.card.right for row in rows.values()]
+            low, high = stratified_bootstrap(right, reference.RESAMPLES, 1 - ALPHA, reference.SEED)
+    return ExamRow(
+        *labels,
+        run_ids=[entry.run_id if entry else None for entry in entries],
+        accuracy=[entry.accuracy if entry else None for entry in entries],
+        average=average,
+        ci_low=low,
+        ci_high=high,
+        warnings=[f"{exams[i].name}: {x}" for i, row in rows.items() for x in row.entry.warnings],
+    )

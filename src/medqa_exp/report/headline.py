@@ -1,0 +1,139 @@
+"""A board's result in two sentences: who leads, and what else matters."""
+
+from collections.abc import Mapping, Sequence
+
+from medqa_exp.metrics.paired import holm
+from medqa_exp.report.comparisons import Contrast
+from medqa_exp.report.leaderboard import Board, Row
+from medqa_exp.report.parts import FACETS, grouped
+from medqa_exp.report.ranks import ALPHA, all_pairs
+from medqa_exp.report.standings import Standing
+from medqa_exp.tracking.warnings import one_letter
+
+_MOST_NAMED = 3
+
+
+def headline(
+    board: Board, standing: Mapping[str, Standing], contrasts: Sequence[Contrast]
+) -> list[str]:
+    ranked = [row for row in board.rows if not row.entry.control]
+    if not ranked:
+        return ["Only controls ran, so nothing is ranked."]
+    lead = _lead(list(standing.values()), ranked) if standing else _no_contest(ranked)
+    tested = [x for x in contrasts if x.axis != "model" and x.comparisons and not x.control]
+    effects = "; ".join(_effect(board, some) for some in grouped(tested, lambda x: x.axis))
+    return [f"{lead}.", f"{effects[0].upper()}{effects[1:]}."] if effects else [f"{lead}."]
+
+
+def _lead(standings: Sequence[Standing], ranked: Sequence[Row]) -> str:
+    """Under the first standing's protocol, with whatever elsewhere speaks against it."""
+    first, best = standings[0], ranked[0].entry
+    where, formats = first.protocol, first.formats
+    if len(formats) > 1:
+        where += f", averaged over the {len(formats)} prompts that they share"
+    elif len({row.entry.prompt for row in ranked if row.entry.protocol == where}) > 1:
+        where += f" with the prompt {formats[0]}"
+    said, top = _contest(first, where), first.cards[first.best[0]].accuracy
+    said += _caveat([row for rows in list(first.rows.values())[:2] for row in rows])
+    for other in [x for x in standings if set(x.best).isdisjoint(first.best)][:1]:
+        said += f"; under {other.protocol}, {_together(other.best)} scored highest"
+    if best.accuracy > top and not any(best.model in x.rows for x in standings):
+        said += (
+            f"; {best.model} scores {best.accuracy:.3f} under {_setup(ranked[0])}, with no rival"
+        )
+    return said
+
+
+def _contest(standing: Standing, where: str) -> str:
+    models = list(standing.rows)
+    cards = [standing.cards[model] for model in models]
+    top, second = cards[0].accuracy, cards[1].accuracy
+    if top == second:
+        return f"Under {where}, {_together(standing.best)} tie at {top:.3f}"
+    tests = all_pairs(cards)
+    rival = next((x for x in range(1, len(cards)) if tests[0, x][1] > ALPHA), 0)
+    lead = f"its lead over {models[rival]}" if rival > 1 else "the lead"
+    verdict = f"but {lead} could be chance" if rival else "and the lead is real"
+    return (
+        f"{models[0]} leads {models[1]} by {_gap(top - second)} ({top:.3f} to {second:.3f} "
+        f"under {where}), {verdict} ({_p(*tests[0, rival or 1])})"
+    )
+
+
+def _no_contest(ranked: Sequence[Row]) -> str:
+    best = ranked[0].entry
+    tied = [row for row in ranked if row.entry.accuracy == best.accuracy]
+    where = _setup(tied[0]) if len(tied) == 1 else f"{len(tied)} set-ups, which tie"
+    if len({row.entry.model for row in ranked}) == 1:
+        at_best = " at best" * (len(ranked) > 1)
+        return f"{best.model} scores {best.accuracy:.3f}{at_best}, under {where}{_caveat(tied)}"
+    why = "No two models ran one protocol and prompt" if ranked[0].sheets else "Nothing was tested"
+    return (
+        f"{why}, so none is said to lead; the highest accuracy is {best.accuracy:.3f}, by "
+        f"{_together([row.entry.model for row in tied])} under {where}{_caveat(tied)}"
+    )
+
+
+def _effect(board: Board, contrasts: list[Contrast]) -> str:
+    """Whether an axis matters anywhere, so Holm's correction runs over the set-ups held."""
+    raw = [contrast.omnibus_p_corrected or 0.0 for contrast in contrasts]
+    adjusted, place = holm(raw), raw.index(min(raw))
+    clearest, p = contrasts[place], _p(raw[place], adjusted[place])
+    axis = clearest.axis
+    what = f"the {axis}" if axis in FACETS else f"the setting {axis}"
+    if not (count := sum(x <= ALPHA for x in adjusted)):
+        if not (widest := max(x[-1][0] - x[0][0] for x in map(_scores, contrasts))):
+            return f"{what} does not move the accuracy"
+        return f"{what} is not shown to matter: a gap of up to {_gap(widest)} could be chance ({p})"
+    (low, worst, _), *_, (high, best, run_id) = _scores(clearest)
+    key = "" if axis in FACETS else f"{axis.rpartition('.')[2]}="
+    where = f" in {count} of {len(contrasts)} set-ups" * (len(contrasts) > 1)
+    held = [x for facet, x in clearest.held.items() if facet in board.varying]
+    whose = f"for {', '.join(held)}, " * bool(held)
+    winner = [row for row in board.rows if row.entry.run_id == run_id]
+    return (
+        f"{what} matters{where}: {whose}{key}{best} scores {high:.3f} and {key}{worst} {low:.3f} "
+        f"({p}){_caveat(winner)}"
+    )
+
+
+def _scores(contrast: Contrast) -> list[tuple[float, str, str]]:
+    """Each value's accuracy, name and run, the lowest first."""
+    baseline = contrast.baseline_accuracy, contrast.baseline, contrast.baseline_run_id
+    return sorted([baseline, *((x.accuracy, x.value, x.run_id) for x in contrast.comparisons)])
+
+
+def _setup(row: Row) -> str:
+    entry = row.entry
+    return entry.protocol + f" with the prompt {entry.prompt}" * (entry.prompt != "reference")
+
+
+def _caveat(rows: Sequence[Row]) -> str:
+    """A model that always gives one letter can win by the luck of the key."""
+    runs = [(row.entry.model, one_letter(run.metrics)) for row in rows for run in row.runs]
+    if not (models := [model for model, letter in runs if letter]):
+        return ""
+    who = (
+        _together(models)
+        if len(runs) == len(dict(runs))
+        else f"{len(models)} of the {len(runs)} runs"
+    )
+    return f"; beware that {who} nearly always gave one letter"
+
+
+def _together(names: Sequence[str]) -> str:
+    names = list(dict.fromkeys(names))
+    if len(names) > _MOST_NAMED:
+        names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} others"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _gap(difference: float) -> str:
+    return f"{difference:.3f}" if difference >= 0.0005 else "less than 0.001"
+
+
+def _p(raw: float, adjusted: float) -> str:
+    """The adjusted value decides, and is given where it could change the verdict."""
+    said = f"p = {raw:.3g}"
+    differs = raw <= ALPHA and f"{raw:.3g}" != f"{adjusted:.3g}"
+    return f"{said}, or {adjusted:.3g} with Holm's correction" if differs else said

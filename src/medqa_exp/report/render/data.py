@@ -1,0 +1,98 @@
+"""A report for programs: JSON and CSV."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from medqa_exp.reference import terms_of
+from medqa_exp.report.build import BoardReport, Report
+from medqa_exp.report.comparisons import Contrast
+from medqa_exp.report.leaderboard import Entry
+from medqa_exp.report.render.tables import METHOD
+
+_BOARD = ("dataset", "items_fingerprint", "n_test")
+_FAMILY = ("baseline", "baseline_run_id", "baseline_is_leader")
+
+
+def as_json(report: Report) -> str:
+    whole = {
+        "schema": 1,
+        "boards": list(map(_board, report.boards)),
+        "exam_table": report.exam_table,
+        "method": METHOD,
+        "licence": " ".join(report.terms),
+    }
+    return json.dumps(whole, indent=1, default=vars) + "\n"
+
+
+def _board(report: BoardReport) -> dict[str, Any]:
+    board = {key: getattr(report.board, key) for key in (*_BOARD, "answer_shares", "entries")}
+    said = ("headline", "contrasts", "prompt_sweeps", "slices", "suspects", "notes")
+    families = [_family(one) | {"comparisons": one.comparisons} for one in _families(report)]
+    return board | {"families": families} | {key: getattr(report, key) for key in said}
+
+
+def _families(report: BoardReport) -> list[Contrast]:
+    """In the order that scripts have always found them in."""
+
+    def order(one: Contrast) -> tuple[str, bool, str]:
+        return one.held["protocol"], one.held["prompt"] != "reference", one.held["prompt"]
+
+    return sorted(report.families, key=order)
+
+
+def _family(contrast: Contrast) -> dict[str, Any]:
+    return contrast.held | {key: getattr(contrast, key) for key in _FAMILY}
+
+
+def as_csv(report: Report) -> dict[str, str | None]:
+    """By what comes before `.csv` in each file's name. None where there is nothing to say."""
+    tables: dict[str, list[dict[str, Any]]] = {
+        x: [] for x in ("", ".comparisons", ".contrasts", ".slices")
+    }
+    for one in report.boards:
+        for name, row in _rows(one):
+            where = {key: getattr(one.board, key) for key in _BOARD[: 2 if name else 3]}
+            tables[name].append(where | row | {"licence": terms_of(one.board.dataset)})
+    texts = {name: _text(list(rows[0]), rows) if rows else None for name, rows in tables.items()}
+    return texts | {"": texts[""] or _text([*_BOARD, *_entry(Entry("", 0)), "licence"], [])}
+
+
+def _entry(entry: Entry) -> dict[str, Any]:
+    fields = vars(entry) | {"seeds": [seed.run_id for seed in entry.seeds]}
+    return {key: value for key, value in fields.items() if key != "predicted_shares"}
+
+
+def _rows(report: BoardReport) -> Iterator[tuple[str, dict[str, Any]]]:
+    for entry in report.board.entries:
+        yield "", _entry(entry)
+    for family in _families(report):
+        warned = {"baseline_warnings": family.baseline_warnings}
+        for one in family.comparisons:
+            yield ".comparisons", _family(family) | vars(one) | warned
+    for contrast in report.contrasts:
+        shared = {k: x for k, x in vars(contrast).items() if k not in ("comparisons", "controls")}
+        shared["held"] = "; ".join(f"{key}={value}" for key, value in contrast.held.items())
+        for one in (*contrast.comparisons, *contrast.controls):
+            yield ".contrasts", shared | vars(one)
+    for part in report.slices:
+        for score in part.runs:
+            yield ".slices", {"field": part.field, "value": part.value, "n": part.n} | asdict(score)
+
+
+def _text(columns: list[str], rows: Sequence[dict[str, Any]]) -> str:
+    writer = csv.writer(text := io.StringIO())
+    writer.writerows([columns, *([_cell(row[key]) for key in columns] for row in rows)])
+    return text.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list):
+        value = " ".join(map(str, value))
+    # A spreadsheet runs a cell that begins with one of these as a formula.
+    is_formula = isinstance(value, str) and re.match(r"[\t\r]|\s*[=+\-@]", value)
+    return "'" + value if is_formula else value

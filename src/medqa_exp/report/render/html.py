@@ -1,0 +1,52 @@
+"""A report as one page that needs no network."""
+
+import base64
+import hashlib
+import math
+from collections.abc import Sequence
+from datetime import date
+from importlib.resources import files
+
+import jinja2
+
+from medqa_exp.reference import DEMO_NOTE
+from medqa_exp.report.build import Report
+from medqa_exp.report.explorer import explorer_data, replies_to
+from medqa_exp.report.render import tables
+from medqa_exp.report.render.table import Table
+
+
+def as_html(report: Report) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("medqa_exp.report.render", "page"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    folder = files("medqa_exp.report.render") / "page"
+    script = (folder / "explorer.js").read_text("utf-8")
+    return environment.get_template("report.html.jinja").render(
+        report=report,
+        tables=tables,
+        span=_span,
+        explorer_data=explorer_data,
+        replies_to=replies_to,
+        date=date.today(),
+        demo_note=DEMO_NOTE,
+        style=(folder / "report.css").read_text("utf-8"),
+        script=script,
+        # The page's policy lets no other script run.
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _span(section: Sequence[Table]) -> tuple[float, float]:
+    """One scale, in round numbers, for all of a section's intervals."""
+    lines = [line for table in section for line in table.lines if not line.is_yardstick]
+    estimates = [line.estimate for line in lines if line.estimate]
+    values = [x for one in estimates for x in (one.value, one.low, one.high) if x is not None]
+    values += section[0].guides_near(values)
+    low, high = math.floor(min(values, default=0) * 10), math.ceil(max(values, default=1) * 10)
+    return low / 10, max(high, low + 1) / 10

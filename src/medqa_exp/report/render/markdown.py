@@ -1,0 +1,41 @@
+"""A report as Markdown."""
+
+from collections.abc import Iterator
+
+from medqa_exp.markdown import escaped
+from medqa_exp.report.build import BoardReport, Report
+from medqa_exp.report.render import tables
+from medqa_exp.report.render.table import Table
+
+
+def as_markdown(report: Report) -> str:
+    blocks = ["# medqa_exp report"] + ["No results yet."] * (not report.boards)
+    for one in report.boards:
+        blocks += [f"## {escaped(tables.board_title(one.board))}", f"**{escaped(one.headline)}**"]
+        for section in tables.sections(one).values():
+            blocks += [block for table in section for block in _table(table, "###")]
+        if flips := [f"- {escaped(x)}" for x in _flips(one)]:
+            blocks += ["### Items that flipped", "\n".join(flips)]
+    blocks += [block for table in tables.several_exams(report) for block in _table(table, "##")]
+    return "\n\n".join([*blocks, tables.METHOD, *report.terms]) + "\n"
+
+
+def _table(table: Table, level: str) -> list[str]:
+    warned = any(line.warnings for line in table.lines)
+    rows = [[*table.headers, *["warnings"] * warned]]
+    rows += [[*line.cells, *[" ".join(line.warnings)] * warned] for line in table.lines]
+    lines = [f"| {' | '.join(map(escaped, row))} |" for row in rows]
+    lines.insert(1, "|---" * len(rows[0]) + "|")
+    notes = [f"**Warning.** {escaped(x)}" for x in table.warnings]
+    notes += map(escaped, filter(None, [table.finding, *table.notes]))
+    return [f"{level} {escaped(table.title)}", "\n".join(lines), *notes]
+
+
+def _flips(report: BoardReport) -> Iterator[str]:
+    for contrast in report.contrasts:
+        for one in (*contrast.comparisons, *contrast.controls):
+            yield (
+                f"{one.value} against {contrast.baseline} ({', '.join(contrast.held.values())}). "
+                f"Gained: {', '.join(one.items_gained) or 'none'}. "
+                f"Lost: {', '.join(one.items_lost) or 'none'}."
+            )

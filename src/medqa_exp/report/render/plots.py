@@ -1,0 +1,115 @@
+"""A report's plots as SVG and PDF files: each estimate as a dot on its interval."""
+
+import io
+import re
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from medqa_exp.report.build import BoardReport, Report
+from medqa_exp.report.parts import grouped
+from medqa_exp.report.render import tables
+from medqa_exp.report.render.table import Estimate, Line
+
+Panels = Sequence[tuple[str, Sequence[Line]]]  # each under its heading
+# Text stays text, in fonts that publishers take, and a dollar sign begins no formula.
+_STYLE: Any = {"font.size": 8, "pdf.fonttype": 42, "svg.fonttype": "none"}
+_STYLE |= {"text.parse_math": False, "text.usetex": False}
+_INK, _GREY = "#1f5fa8", "#6b7585"
+
+
+def as_plots(report: Report) -> dict[str, bytes]:
+    """By file name."""
+    files: dict[str, bytes] = {}
+    with matplotlib.rc_context(_STYLE):
+        for name, figure in _figures(report):
+            stem = re.sub(r"[^\w.]+", "-", name).strip("-.")[:120]
+            stem += f"-{len(files)}" * (f"{stem}.svg" in files)
+            for kind in ("svg", "pdf"):
+                figure.savefig(content := io.BytesIO(), format=kind, bbox_inches="tight")
+                files[f"{stem}.{kind}"] = content.getvalue()
+    return files
+
+
+def _figures(report: Report) -> Iterator[tuple[str, Figure]]:
+    for one in report.boards:
+        board = one.board
+        for name, panels, label, guides in _plots(one):
+            label = f"{label}, with its interval ({board.dataset}, {board.n_test:,} questions)"
+            yield (
+                f"{board.dataset}-{board.items_fingerprint[:8]}-{name}",
+                _forest(panels, label, guides),
+            )
+    for table in tables.several_exams(report):
+        if any(line.estimate for line in table.lines):
+            yield "exams", _forest([("", table.lines)], "Average accuracy, with its interval", {})
+
+
+def _plots(report: BoardReport) -> Iterator[tuple[str, Panels, str, Mapping[str, float]]]:
+    board = report.board
+    for heading, section in tables.sections(report).items():
+        if section[0].plotted:
+            is_board = heading == "Leaderboard"
+            panels = [
+                ("" if is_board else x.title, [_warned(line, x.warnings) for line in x.lines])
+                for x in section
+            ]
+            label, table = "Accuracy" if is_board else "Difference in accuracy", section[0]
+            near = table.guides_near([row.entry.accuracy for row in board.rows])
+            yield (
+                heading.lower(),
+                panels,
+                label,
+                {k: x for k, x in table.guides.items() if x in near},
+            )
+    for slices in grouped(report.slices, lambda one: one.field):
+        panels = []
+        for one in slices:
+            lines = [
+                Line([], x.warnings, Estimate(board.name_of(x), y.accuracy, y.ci_low, y.ci_high))
+                for x, y in zip((row.entry for row in board.rows), one.runs, strict=True)
+            ]
+            panels.append((f"{one.value} (n = {one.n:,})", lines))
+        yield f"slices-{slices[0].field}", panels, f"Accuracy by {slices[0].field}", {}
+
+
+def _warned(line: Line, shared: Sequence[str]) -> Line:
+    return Line([], [*line.warnings, *shared], line.estimate, line.style)
+
+
+def _forest(panels: Panels, label: str, guides: Mapping[str, float]) -> Figure:
+    figure = Figure()
+    axes, place, names = figure.add_axes((0, 0, 1, 1)), 0.0, dict[float, str]()
+    warned = False
+    for heading, lines in panels:
+        if heading:
+            text = textwrap.fill(heading, 80)
+            place += 0.4 + 0.8 * text.count("\n")
+            box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+            where = axes.get_yaxis_transform()
+            axes.text(0.005, place, text, transform=where, weight="bold", va="baseline", bbox=box)
+            place += 0.8
+        for line in lines:
+            if (x := line.estimate) and not line.is_yardstick:
+                colour = _GREY if line.style == "aside" else _INK
+                if x.low is not None and x.high is not None:
+                    axes.hlines(place, x.low, x.high, colour, linewidth=1.2)
+                face = "white" if line.warnings else colour
+                axes.plot(x.value, place, "o", color=colour, markerfacecolor=face, markersize=4)
+                names[place] = " ".join(x.name.split())[-90:]
+                place, warned = place + 1, warned or bool(line.warnings)
+    for value in set(guides.values()):
+        axes.axvline(value, color=_GREY, linestyle="--", linewidth=0.7, zorder=1)
+    marks = [f"Dashed: the {' and '.join(guides)} baselines."] * any(guides)
+    marks += ["Hollow: the run has a warning."] * warned
+    axes.set_yticks(list(names), list(names.values()))
+    axes.set(ylim=(place - 0.3, -0.7), xlabel=f"{label}\n{' '.join(marks)}".strip())
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(axis="x", color="#e4e8ee", linewidth=0.5)
+    axes.set_axisbelow(True)
+    figure.set_size_inches(4.2, 0.18 * (place + 0.4))
+    return figure

@@ -1,0 +1,85 @@
+"""A table of formatted cells, which the terminal, Markdown, HTML, LaTeX and the plots all show."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A number that may have an interval, and its name in a plot."""
+
+    name: str
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+    def text(self, spec: str = ".3f") -> str:
+        interval = "" if self.low is None else f" [{self.low:{spec}}, {self.high:{spec}}]"
+        return f"{self.value:{spec}}{interval}"
+
+
+@dataclass(frozen=True)
+class Line:
+    cells: list[str]
+    warnings: Sequence[str] = ()
+    estimate: Estimate | None = None
+    style: str = ""  # "aside" for what takes no rank, "strong" for a significant difference
+    shades: Sequence[float] = ()  # for each cell, from -1 to 1
+    explores: Sequence[str] = ()  # the run that is right and the one that is wrong, or an item
+
+    @property
+    def is_yardstick(self) -> bool:
+        """The chance or the majority baseline."""
+        return self.style == "aside" and self.estimate is not None and self.estimate.low is None
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headers: list[str]
+    lines: list[Line]
+    notes: Sequence[str] = ()
+    names: Sequence[int] = (0,)  # the columns that say whose line it is
+    minor: Sequence[str] = ()  # the headers of the columns that a paper leaves out
+    plotted: int | None = None  # the column of the estimates
+    guides: dict[str, float] = field(default_factory=dict)  # values to mark in their plot
+    finding: str = ""  # about the table as a whole, where a note is about its kind
+    warnings: Sequence[str] = ()  # of all its runs
+
+    def guides_near(self, values: Sequence[float]) -> list[float]:
+        """A baseline far below every run would squeeze their intervals into dots. Zero stays."""
+        return [x for x in self.guides.values() if not x or x > min(values) - 0.2]
+
+    def with_shared_warnings(self) -> "Table":
+        """What every run warns of is said once."""
+        runs = [x for x in self.lines if not x.is_yardstick]
+        if len(runs) < 2:
+            return self
+        shared = [x for x in runs[0].warnings if all(x in run.warnings for run in runs)]
+        lines = [
+            replace(x, warnings=[w for w in x.warnings if w not in shared]) for x in self.lines
+        ]
+        return replace(self, lines=lines, warnings=[f"Every run here: {x}" for x in shared])
+
+    def split(self, most: int) -> Iterator["Table"]:
+        """Tables of at most so many columns beside the names, so that none outgrows a page."""
+        first, count = len(self.names), len(self.headers) - len(self.names)
+        size = -(-count // -(-count // most))  # equal pieces
+        for start in range(first, len(self.headers), size):
+            kept = [*range(first), *range(start, min(start + size, len(self.headers)))]
+            lines = [
+                replace(
+                    line,
+                    cells=[line.cells[i] for i in kept],
+                    shades=[line.shades[i] for i in kept if line.shades],
+                )
+                for line in self.lines
+            ]
+            yield replace(
+                self,
+                title=self.title + ", continued" * (start > first),
+                headers=[self.headers[i] for i in kept],
+                lines=lines,
+                plotted=kept.index(self.plotted) if self.plotted in kept else None,
+                notes=self.notes if kept[-1] == len(self.headers) - 1 else (),
+            )

@@ -1,0 +1,75 @@
+"""Reports on runs with chosen answers. A real cell gives each its params, tags and files."""
+
+import json
+from contextlib import chdir
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from helpers import run
+
+from medqa_exp.cli.report import main
+from medqa_exp.config.schema import MetricSettings
+from medqa_exp.metrics.accuracy import summary
+from medqa_exp.metrics.predictions import Predictions
+from medqa_exp.report.build import Wishes, build_report
+from medqa_exp.report.render.data import as_json
+from medqa_exp.report.selection import select
+from medqa_exp.tracking.store import StoredRun
+
+HOSTILE = "=1+1 <script>document.title='run'</script> | [red]x $_{&#%^~\\ β考"
+
+
+def cell(folder, right, protocol="zero_shot", label=None, prompt="reference", **settings):
+    """It is right on these places of the id order, or always gives this letter."""
+    overrides = {key.replace("__", "."): value for key, value in settings.items()}
+    overrides |= {"model.label": label} if label else {}
+    result = run(folder, protocol, overrides, subset="full", prompt=prompt)
+    lines = sorted(result.predictions, key=lambda line: line["item_id"])
+    key = np.array(["ABCD".index(line["answer"]) for line in lines])
+    chosen = (
+        key + [place not in right for place in range(len(key))] if right != "A" else 0 * key
+    ) % 4
+    ids, scores = [line["item_id"] for line in lines], np.eye(4)[chosen]
+    details = {"truncated": [False] * len(key)}
+    rigged = Predictions(ids, key, scores, [], False, details, MetricSettings())
+    metrics = {name: float(value) for name, value in summary(rigged).items()}
+    return replace(result, predictions=rigged.records(), metrics=metrics, warnings=[])
+
+
+class Shelf:
+    """Results in place of a store, the last one newest."""
+
+    def __init__(self, results):
+        self.results, self.root = {f"run{n}": x for n, x in enumerate(results)}, Path.cwd()
+
+    def search(self, *_):
+        return [
+            StoredRun(name, x.status.upper(), n, x.metrics, x.params, x.tags, "")
+            for n, (name, x) in enumerate(self.results.items())
+        ]
+
+    def fetch_all(self, runs, keep, replies):
+        return [keep(self.results[one.id]) for one in runs]
+
+
+def report_of(*results, **wishes):
+    shelf = Shelf(results)
+    return build_report(shelf, select(shelf, {}), Wishes(**wishes))
+
+
+def board_of(*results, **wishes):
+    [board] = json.loads(as_json(report_of(*results, **wishes)))["boards"]
+    return board
+
+
+def rows(board):
+    return [entry for entry in board["entries"] if entry["run_id"]]
+
+
+def report_in(folder, *arguments):
+    """The command, in that folder. Its JSON."""
+    target = Path("r.json").absolute()
+    with chdir(folder):
+        main([*map(str, arguments), "--json", str(target)])
+    return json.loads(target.read_text())
