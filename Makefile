@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile -c constraints.txt
 # pip compiles on one core; this takes all. A few packages ship files that do not compile.
 COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib src >/dev/null 2>&1 || true
 
-.PHONY: demo test quick check medqa ui bench bench-scale bench-gpu parity
+.PHONY: demo test quick check medqa ui bench bench-scale bench-report bench-gpu parity
 
 demo: .venv/.base
 	$(BIN)/medqa-exp -m dataset=demo subset=full model=distilgpt2,minilm protocol=zero_shot,probe $(ARGS)
@@ -42,6 +42,9 @@ parity: .venv/.base
 
 bench-scale: .venv/.base
 	$(BIN)/python benchmarks/scale.py $(ARGS)
+
+bench-report: .venv/.extras-$(EXTRAS)
+	$(BIN)/python benchmarks/report_page.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -142,10 +142,8 @@ def test_what_speaks_against_the_leader_is_said(of):
         of("c", 30, "rotated"),
     ]
     headline = board_of(*runs)["headline"]
-    assert (
-        "; under cloze(normalize=chars), b scored highest; c scores 0.938 under rotated, with no rival."
-        in headline
-    )
+    assert "; under cloze(normalize=chars), b scored highest" in headline
+    assert "; outside that comparison, c scores 0.938 under rotated." in headline
     assert "none is said to lead" in board_of(runs[0], runs[-1])["headline"]
     assert "Nothing was tested" in board_of(*runs, compare=False)["headline"]
 

@@ -72,6 +72,14 @@ def test_files_that_are_refused(sliced, text, message):
         sliced(write("bad.csv", text))
 
 
+def test_look_alikes_are_one_slice_and_an_unknown_encoding_names_a_fix_that_exists(sliced):
+    text = f"item_id,kind\n{IDS[4]},a b\n{IDS[5]},a\xa0 b\n"
+    assert sliced(write("a.csv", text))[0] == ("kind", "a b", 2, 2)
+    Path("b.csv").write_bytes(f"item_id,kind\n{IDS[0]},内科学习\n".encode("gb18030"))
+    with pytest.raises(MedqaError, match=r"Save the file as UTF-8\.$"):
+        sliced("b.csv")
+
+
 def test_a_column_of_notes_is_passed_over_aloud(tiny, monkeypatch):
     monkeypatch.setattr("medqa_exp.report.build.MOST_VALUES", 10)
     write("a.csv", "item_id,note,half\n" + "".join(f"{x},{n},{n % 2}\n" for n, x in enumerate(IDS)))

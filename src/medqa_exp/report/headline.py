@@ -37,10 +37,10 @@ def _lead(standings: Sequence[Standing], ranked: Sequence[Row]) -> str:
     said += _caveat([row for rows in list(first.rows.values())[:2] for row in rows])
     for other in [x for x in standings if set(x.best).isdisjoint(first.best)][:1]:
         said += f"; under {other.protocol}, {_together(other.best)} scored highest"
-    if best.accuracy > top and not any(best.model in x.rows for x in standings):
-        said += (
-            f"; {best.model} scores {best.accuracy:.3f} under {_setup(ranked[0])}, with no rival"
-        )
+    is_counted = any(ranked[0] in x.rows.get(best.model, ()) for x in standings)
+    if best.accuracy > top and best.model not in first.best and not is_counted:
+        where = _setup(ranked[0])
+        said += f"; outside that comparison, {best.model} scores {best.accuracy:.3f} under {where}"
     return said
 
 

@@ -40,7 +40,7 @@ def select(store: Store, filters: Mapping[str, Sequence[str]]) -> list[StoredRun
     """The latest finished run of each identity that passes the filters, newest first."""
     known = store.experiments() if filters.get("experiment") else []
     experiments = _checked("experiment", filters.get("experiment", ()), known.__contains__, known)
-    ours = [run for run in store.search(experiments, "") if "sweep" in run.tags]
+    ours = [run for run in store.search(experiments, "") if "protocol_label" in run.tags]
     ours.sort(key=lambda run: -int(run.tags.get("resumed_ms", run.started_ms)))
     wanted = finished = [x for x in ours if x.status == "FINISHED" and "accuracy" in x.metrics]
     for name, names_of in _NAMES.items():

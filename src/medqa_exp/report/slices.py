@@ -93,7 +93,7 @@ def _read(path: Path) -> dict[str, Grouping]:
 
 def _values(record: dict[str, Any]) -> dict[str, str]:
     filled = {name: x for name, x in record.items() if name and not is_blank(x)}
-    return {name: as_text(name, x).strip() for name, x in filled.items()}
+    return {name: " ".join(as_text(name, x).split()) for name, x in filled.items()}
 
 
 def values_on(board: Board, groupings: Mapping[str, Grouping]) -> dict[str, list[str]]:

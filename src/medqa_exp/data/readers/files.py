@@ -29,7 +29,7 @@ def open_file(path: Path, key: str, encoding: str | None, fewest_columns: int = 
     if too_big or len(content) > limits.MAX_FILE_BYTES:
         raise over_limit(str(path), "the file's size", f"{limits.MAX_FILE_BYTES >> 20} MiB")
     sha256 = hashlib.sha256(content).hexdigest()
-    setting = key.partition(".")[0] + ".encoding"
+    setting = key.partition(".")[0] + ".encoding" if "." in key else ""  # a flag has none
     read = partial(_read, content, str(path), encoding, setting, fewest_columns)
     return RowSource(str(path), sha256, read)
 
@@ -52,9 +52,8 @@ def _read(
     is_json = looks_like_json or suffix in (".json", ".jsonl", ".ndjson")
     rows = read_json(text, source) if is_json else read_delimited(text, source, fewest_columns)
     if not encoding and used.endswith(("-le", "-be", "1252")):  # no byte-order mark said so
-        rows.warnings.append(
-            f"{source} is not UTF-8, and was read as {used}. If it is not, set {setting}."
-        )
+        fix = f"set {setting}" if setting else "save it as UTF-8"
+        rows.warnings.append(f"{source} is not UTF-8, and was read as {used}. If it is not, {fix}.")
     return rows
 
 
@@ -71,9 +70,9 @@ def _decode(content: bytes, source: str, encoding: str | None, setting: str) -> 
         if not encoding and tried == "utf-8" and _could_be_western(content):
             return _decode(content, source, "Windows-1252", setting)
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        other = f", or name its encoding, as in {setting}=gb18030" * bool(setting)
         raise MedqaError(
-            f"{source}, line {line}: this is not {tried} text. Save the file as UTF-8, or name its "
-            f"encoding, as in {setting}=gb18030."
+            f"{source}, line {line}: this is not {tried} text. Save the file as UTF-8{other}."
         ) from error
 
 

@@ -1,13 +1,12 @@
 """A report as booktabs tables, to `\\input` into a paper or to copy from."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 
 from medqa_exp.report.build import Report
 from medqa_exp.report.render import tables
-from medqa_exp.report.render.table import Line, Table
+from medqa_exp.report.render.table import Line, Table, one_line
 
 _PREAMBLE = r"""% Made by medqa_exp. Needs \usepackage{booktabs}.
 % pdfLaTeX lacks most of Unicode, and prints such a character's code point.
@@ -39,7 +38,7 @@ def as_latex(report: Report) -> str:
     floats = [text for table in found for text in _floats(table)]
     for place in range(_MOST_WAITING, len(floats), _MOST_WAITING):
         floats[place] = "\\clearpage\n" + floats[place]
-    comments = (" ".join(_printable(x).split()) for x in (*notes, tables.METHOD))
+    comments = map(one_line, (*notes, tables.METHOD))
     return "\n\n".join(["\n".join([_PREAMBLE, *(f"% {x}" for x in comments)]), *floats]) + "\n"
 
 
@@ -99,10 +98,6 @@ def _line(line: Line, table: Table, warnings: list[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _printable(text: str) -> str:
-    return "".join(x if x.isprintable() else " " for x in unicodedata.normalize("NFC", text))
-
-
 def _escaped(text: str) -> str:
     def spelled(character: str) -> str:
         if character in _COMMANDS:
@@ -112,5 +107,5 @@ def _escaped(text: str) -> str:
         return rf"\medqachar{{{character}}}{{{ord(character):04X}}}"
 
     # Two hyphens or two quotes would join into one sign.
-    pieces = re.split(r"(?<=-)(?=-)|(?<=')(?=')", " ".join(_printable(text).split()))
+    pieces = re.split(r"(?<=-)(?=-)|(?<=')(?=')", one_line(text))
     return "{}".join("".join(map(spelled, piece)) for piece in pieces)

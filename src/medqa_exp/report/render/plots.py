@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from medqa_exp.report.build import BoardReport, Report
 from medqa_exp.report.parts import grouped
 from medqa_exp.report.render import tables
-from medqa_exp.report.render.table import Estimate, Line
+from medqa_exp.report.render.table import Estimate, Line, one_line
 
 Panels = Sequence[tuple[str, Sequence[Line]]]  # each under its heading
 # Text stays text, in fonts that publishers take, and a dollar sign begins no formula.
@@ -86,7 +86,7 @@ def _forest(panels: Panels, label: str, guides: Mapping[str, float]) -> Figure:
     warned = False
     for heading, lines in panels:
         if heading:
-            text = textwrap.fill(heading, 80)
+            text = textwrap.fill(one_line(heading), 80)
             place += 0.4 + 0.8 * text.count("\n")
             box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
             where = axes.get_yaxis_transform()
@@ -99,14 +99,14 @@ def _forest(panels: Panels, label: str, guides: Mapping[str, float]) -> Figure:
                     axes.hlines(place, x.low, x.high, colour, linewidth=1.2)
                 face = "white" if line.warnings else colour
                 axes.plot(x.value, place, "o", color=colour, markerfacecolor=face, markersize=4)
-                names[place] = " ".join(x.name.split())[-90:]
+                names[place] = one_line(x.name)[-90:]
                 place, warned = place + 1, warned or bool(line.warnings)
     for value in set(guides.values()):
         axes.axvline(value, color=_GREY, linestyle="--", linewidth=0.7, zorder=1)
     marks = [f"Dashed: the {' and '.join(guides)} baselines."] * any(guides)
     marks += ["Hollow: the run has a warning."] * warned
     axes.set_yticks(list(names), list(names.values()))
-    axes.set(ylim=(place - 0.3, -0.7), xlabel=f"{label}\n{' '.join(marks)}".strip())
+    axes.set(ylim=(place - 0.3, -0.7), xlabel=f"{one_line(label)}\n{' '.join(marks)}".strip())
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x", color="#e4e8ee", linewidth=0.5)

@@ -1,7 +1,14 @@
 """A table of formatted cells, which the terminal, Markdown, HTML, LaTeX and the plots all show."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+
+
+def one_line(text: str) -> str:
+    """Without control characters, which neither TeX nor XML takes."""
+    printable = (x if x.isprintable() else " " for x in unicodedata.normalize("NFC", text))
+    return " ".join("".join(printable).split())
 
 
 @dataclass(frozen=True)
