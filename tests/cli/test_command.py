@@ -126,7 +126,7 @@ def test_the_wheel_runs_from_any_folder():
         "dataset=demo", "--cfg", "job", "--resolve", env=env, fresh=True
     )
     assert "site/medqa_exp/conf" in cli("--info", "searchpath", env=env, fresh=True)
-    for name in ("medqa_exp/report/render/report.html.jinja", "hydra_plugins/medqa_exp_sweeper.py"):
+    for name in ("medqa_exp/report/render/page/explorer.js", "hydra_plugins/medqa_exp_sweeper.py"):
         assert Path("site", name).exists()
     assert "medqa-exp = " in next(Path("site").glob("*/entry_points.txt")).read_text()
     output = cli("--help", env=env | {"PYTHONPROFILEIMPORTTIME": "1"}, fresh=True)
