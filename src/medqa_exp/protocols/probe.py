@@ -6,12 +6,13 @@ import logging
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from medqa_exp.data.questions import Item, Question
-from medqa_exp.errors import expect
+from medqa_exp.data.questions import Item, Question, question_key
+from medqa_exp.errors import MedqaError, expect
 from medqa_exp.metrics.scored import Scored
 from medqa_exp.models.capabilities import EMBED
 from medqa_exp.prompts import Prompt
@@ -23,17 +24,27 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+CANDIDATES = [10.0**power for power in range(-5, 3)]  # for C=cv
+FOLDS = 5
+
 
 @dataclass(frozen=True)
 class Probe:
-    C: float
+    C: float | str  # or "cv"
     standardize: bool
     capability = EMBED
     templates = ("pair",)
     n_train = None
 
     def __post_init__(self) -> None:
-        expect(0 < self.C < math.inf, "protocol.C", self.C, "a positive number")
+        with suppress(ValueError):  # C=1 is C=1.0, and has the same identity
+            object.__setattr__(self, "C", float(str(self.C)))
+        valid = self.C == "cv" or (isinstance(self.C, float) and 0 < self.C < math.inf)
+        expect(valid, "protocol.C", self.C, "a positive number, or cv")
+
+    @property
+    def in_effect(self) -> dict[str, Any]:
+        return asdict(self)
 
     def inputs(self, prompt: Prompt, item: Item, train: Sequence[Question]) -> list[str]:
         return prompt.pairs(item)
@@ -43,8 +54,7 @@ class Probe:
     ) -> Scored:
         items = [*(question.item for question in train), *test]
         embedded = model.embed([text for item in items for text in prompt.pairs(item)])
-        right = [i == one.answer for one in train for i in range(len(one.item.options))]
-        values, metrics = self._decide(embedded.vectors.astype("float64"), right)
+        values, metrics = self._decide(embedded.vectors.astype("float64"), train)
         scores = _by_item(values, items)
         truncated = [any(flags) for flags in _by_item(embedded.truncated, items)]
         learnt = [x.index(max(x)) == one.answer for x, one in zip(scores, train, strict=False)]
@@ -55,24 +65,51 @@ class Probe:
         }
         return Scored(scores[len(train) :], truncated[len(train) :], metrics=metrics)
 
-    def _decide(self, vectors: np.ndarray, right: list[bool]) -> tuple[list, dict[str, float]]:
-        """Fit on the first rows, for which `right` is given; return every row's decision value."""
+    def _decide(self, vectors: np.ndarray, train: Sequence[Question]) -> tuple[list, dict]:
+        """Fit on the first rows, which are the train pairs; return every row's decision value."""
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
+        from sklearn.pipeline import Pipeline
         from sklearn.preprocessing import StandardScaler
 
-        if self.standardize:
-            vectors = StandardScaler().fit(vectors[: len(right)]).transform(vectors)
+        right = [i == one.answer for one in train for i in range(len(one.item.options))]
+        scaler = StandardScaler(with_mean=self.standardize, with_std=self.standardize)
         # The default solver stops early on these features, and does not say so.
         head = LogisticRegression(C=self.C, solver="newton-cholesky", tol=1e-8, max_iter=200)
+        whole, metrics = Pipeline([("scaler", scaler), ("head", head)]), {}
+        if self.C == "cv":
+            head.C = metrics["probe_C"] = _best_c(whole, vectors[: len(right)], right, train)
         with warnings.catch_warnings(record=True, action="always") as caught:
-            head.fit(vectors[: len(right)], right)
+            whole.fit(vectors[: len(right)], right)
         converged = not any(issubclass(one.category, ConvergenceWarning) for one in caught)
         if not converged:
             log.warning("The probe's head did not converge. Lower protocol.C.")
         # A matrix product may round equal rows differently; they must tie exactly.
-        values = (vectors * head.coef_[0]).sum(axis=1) + head.intercept_[0]
-        return values.tolist(), {"probe_converged": converged, "probe_iterations": head.n_iter_[0]}
+        values = (scaler.transform(vectors) * head.coef_[0]).sum(axis=1) + head.intercept_[0]
+        metrics |= {"probe_converged": converged, "probe_iterations": head.n_iter_[0]}
+        return values.tolist(), metrics
+
+
+def _best_c(head: Any, vectors: np.ndarray, right: list[bool], train: Sequence[Question]) -> float:
+    """A question's pairs are nearly one text, so they stay in one fold."""
+    from sklearn.model_selection import GridSearchCV, GroupKFold
+
+    groups = [question_key(one.item) for one in train for _ in one.item.options]
+    if (count := len(set(groups))) < FOLDS:
+        raise MedqaError(
+            f"protocol.C=cv needs {FOLDS} different train questions, and there are {count}. "
+            "Raise subset.n_train, or give protocol.C a number."
+        )
+    search = GridSearchCV(
+        head,
+        {"head__C": CANDIDATES},
+        scoring="neg_log_loss",
+        cv=GroupKFold(FOLDS),
+        refit=False,
+        error_score="raise",
+    )
+    with warnings.catch_warnings(action="ignore"):  # only the final head must converge
+        return search.fit(vectors, right, groups=groups).best_params_["head__C"]
 
 
 def _by_item(values: Sequence[Any], items: Sequence[Item]) -> list[list[Any]]:
