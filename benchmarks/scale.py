@@ -44,6 +44,29 @@ def models(folder):
     report("memory", f"{many:.0f} MB for 8 loads, {few:.0f} MB for 2")
 
 
+def checkpoints(folder):
+    measure(Path(__file__).resolve(), "--save", folder / "run1", cwd=folder)
+
+    def peak(pattern):
+        grid = ("model=hf", f'model.id=glob("run1/{pattern}")', "subset.pool=dev", "subset=smoke")
+        cold = ("dataset=demo", "cache.enabled=false")
+        return measure("-m", "medqa_exp", "-m", *cold, *grid, cwd=folder).megabytes
+
+    few, many = peak("checkpoint-[12]"), peak("*")
+    report("memory", f"{many:.0f} MB for 20 checkpoints of distilgpt2, {few:.0f} MB for 2")
+
+
+def save(series):
+    import transformers
+
+    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    tokenizer = transformers.AutoTokenizer.from_pretrained("distilbert/distilgpt2")
+    for step in range(1, 21):
+        model.transformer.ln_f.bias.data += 0.01
+        for part in (model, tokenizer):
+            part.save_pretrained(series / f"checkpoint-{step}")
+
+
 def leaderboard(folder):
     _, result = run_product(*DEMO, cwd=folder)
     measure(Path(__file__).resolve(), "--fill", result.mlflow_run_id, cwd=folder)
@@ -161,13 +184,15 @@ def reader(_):
 
 
 ROWS = {"sweep": sweep, "models": models, "leaderboard": leaderboard, "files": files}
-ROWS |= {"server": server, "reader": reader}
+ROWS |= {"checkpoints": checkpoints, "server": server, "reader": reader}
 
 if __name__ == "__main__":
     # Inputs are made in processes of their own: a child's peak memory starts at its parent's.
     match sys.argv[1:]:
         case ["--fill", run_id]:
             fill(run_id)
+        case ["--save", series]:
+            save(Path(series))
         case ["--write", path, count]:
             write(Path(path), int(count))
         case names:

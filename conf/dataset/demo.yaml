@@ -3,4 +3,5 @@ name: demo
 folder: ${package_folder:}/data/demo
 files:
   test: test.jsonl
+  dev: dev.jsonl
   train: train.jsonl

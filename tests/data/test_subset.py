@@ -4,9 +4,11 @@ from pathlib import Path
 import pytest
 from helpers import DEMO, read, write_jsonl
 
-from medqa_exp import MedqaError
+from medqa_exp import MedqaError, reference
+from medqa_exp.config.compose import compose
 from medqa_exp.config.schema import DatasetSettings, SubsetSettings
-from medqa_exp.data.questions import Item, Pool, Question, fingerprint, question_key
+from medqa_exp.data.pools import open_pool
+from medqa_exp.data.questions import DEV, Item, Question, fingerprint, question_key
 from medqa_exp.data.subset import load_exam, shuffled
 
 
@@ -38,12 +40,50 @@ def test_the_train_pool_is_opened_only_when_needed():
         load_exam(dataset, SubsetSettings(), Path.cwd(), None)
 
 
-def test_a_pool_is_a_value():
-    exam_file("held.jsonl", ["One?"])
-    dataset = DatasetSettings(name="x", folder=".", files={"dev": "held.jsonl"})
-    dataset.train_file = exam_file("train.jsonl", ["One?", "Two?"])
-    exam = load_exam(dataset, SubsetSettings(), Path.cwd(), None, Pool("dev", 3))
-    assert [one.item.id for one in exam.test + exam.train] == ["x-dev-000", "x-train-00001"]
+@pytest.mark.parametrize(
+    ("pool", "named", "kept"),
+    [
+        ("dev", ["dev", "test"], ["Other?"]),
+        ("test", ["dev", "test"], ["Other?"]),
+        ("dev", ["dev"], ["Other?", "Test?"]),
+        ("test", ["test"], ["Dev?", "Other?"]),
+    ],
+)
+def test_train_questions_leave_out_the_dev_and_the_test_pool(pool, named, kept):
+    files = {f"{x}_file": exam_file(f"{x}.jsonl", [f"{x}?"]) for x in named}
+    dataset = DatasetSettings(train_file=exam_file("t.jsonl", ["Dev?", "Test?", "Other?"]), **files)
+    exam = load_exam(dataset, SubsetSettings(pool=pool), Path.cwd(), None)
+    assert [one.item.id for one in exam.test] == [f"files-{pool}-0000"]
+    assert sorted(one.item.question for one in exam.train) == kept
+
+
+def test_a_dev_file_in_the_data_folder_does_not_move_a_test_run():
+    files = {x: exam_file(f"{x}.jsonl", [f"{x}?"]) for x in ("test", "dev")}
+    files["train"] = exam_file("train.jsonl", ["Dev?", "Test?", "Other?"])
+    dataset = DatasetSettings(folder=".", files=files)
+    exams = [load_exam(dataset, SubsetSettings(pool=x), Path.cwd(), None) for x in ("test", "dev")]
+    assert [len(exam.train) for exam in exams] == [2, 1]
+
+
+def test_the_real_dev_pool_is_known_in_the_layout_of_the_hub_too(shared, monkeypatch):
+    import datasets
+
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", Path.cwd() / "hf")
+    folder = shared / "data/medqa"
+    pool = open_pool(compose([], values={"dataset.folder": folder}).dataset, DEV, Path.cwd())
+    assert (pool.origin.sha256, pool.warnings) == (reference.SHA256["dev"], [])
+    assert (len(pool.questions), pool.questions[0].item.id) == (1272, "medqa-dev-0000")
+    rows = [
+        {"sent1": x.item.question, "sent2": "", "label": x.answer}
+        | {f"ending{n}": option for n, option in enumerate(x.item.options)}
+        for x in pool.questions
+    ]
+    for name, records in {"same": rows, "reordered": rows[::-1]}.items():
+        Path(name).mkdir()
+        write_jsonl(f"{name}/dev.json", records)
+        found = open_pool(compose([f"dataset.dev_id={name}"]).dataset, DEV, Path.cwd())
+        assert (found.questions[5].item == pool.questions[5].item) == (name == "same")
+        assert ["differs from the pinned" in x for x in found.warnings] == [True] * (name != "same")
 
 
 def test_a_fingerprint_follows_content_and_not_order():
@@ -52,6 +92,6 @@ def test_a_fingerprint_follows_content_and_not_order():
 
 
 def test_the_demo_questions_are_balanced_and_distinct():
-    pools = [read(DEMO / name).questions for name in ("test.jsonl", "train.jsonl")]
-    assert [Counter(x.answer for x in pool) for pool in pools] == [dict.fromkeys(range(4), 8)] * 2
-    assert len({question_key(x.item) for pool in pools for x in pool}) == 64
+    pools = [read(DEMO / f"{name}.jsonl").questions for name in ("test", "dev", "train")]
+    assert [Counter(x.answer for x in pool) for pool in pools] == [dict.fromkeys(range(4), 8)] * 3
+    assert len({question_key(x.item) for pool in pools for x in pool}) == 96

@@ -12,6 +12,7 @@ Examples (python -m medqa_exp is the same program):
   medqa-exp dataset=demo model=distilgpt2
   medqa-exp -m model=distilgpt2,minilm protocol=zero_shot,probe
   medqa-exp -m model=openai-community/gpt2,./my-checkpoint
+  medqa-exp -m model=hf 'model.id=glob(run1/checkpoint-*)' subset.pool=dev subset=full
   medqa-exp model=smollm2_360m_instruct protocol=cot protocol.samples=5
   medqa-exp model=openai model.id=NAME model.base_url=http://localhost:8000/v1 protocol=cot
   medqa-exp model=saved model.id=replies.jsonl protocol=cot subset=full
@@ -27,7 +28,7 @@ Groups (group=option; with -m, group=a,b runs both):
 Keys (group.key=value):
 {keys}
 --config-dir FOLDER adds your own YAML files; --cfg job prints the composed config;
---hydra-help lists Hydra's own flags."""
+--config-path RUN repeats a saved run; --hydra-help lists Hydra's own flags."""
 
 
 def show_help(overrides: Sequence[str], config_dir: str | None) -> None:

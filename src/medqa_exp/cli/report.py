@@ -13,6 +13,7 @@ from medqa_exp.report.render.html import as_html
 from medqa_exp.report.render.latex import as_latex
 from medqa_exp.report.render.markdown import as_markdown
 from medqa_exp.report.render.table import Table
+from medqa_exp.report.render.training import training_tables
 from medqa_exp.report.selection import select
 from medqa_exp.tracking.connection import tracking_uri
 from medqa_exp.tracking.store import Store
@@ -42,6 +43,9 @@ def _parsed(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument(
         "--baseline", metavar="VALUE", help="the model, or other value, to compare with"
     )
+    parser.add_argument(
+        "--select-on", choices=["dev"], help="rank on test only each series' best step on dev"
+    )
     several("--slices", "a table of item_id and groupings", type=Path, metavar="FILE")
     parser.add_argument(
         "--with-questions", action="store_true", help="put questions and replies in the HTML"
@@ -68,6 +72,7 @@ def main(words: Sequence[str]) -> None:
         baseline=arguments.baseline,
         slices=arguments.slices,
         with_questions=arguments.with_questions,
+        select_on_dev=bool(arguments.select_on),
     )
     with command():
         logging.basicConfig(format="Warning: %(message)s")
@@ -122,7 +127,7 @@ def _show(report: Report) -> None:
         say(f"\n{tables.board_title(one.board)}\n", "bold underline")
         say(one.headline, "bold")
         _show_tables(table for section in tables.sections(one).values() for table in section)
-    _show_tables(tables.several_exams(report))
+    _show_tables([*tables.several_exams(report), *training_tables(report)[::-1]])
     if any(one.contrasts for one in report.boards):
         say(f"\n{tables.METHOD}", "dim")
     for terms in report.terms:

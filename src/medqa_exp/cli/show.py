@@ -12,7 +12,7 @@ from medqa_exp.cli.terminal import command, say
 from medqa_exp.config.compose import compose
 from medqa_exp.config.schema import Settings
 from medqa_exp.config.shipped import shipped
-from medqa_exp.data.questions import LETTERS, TEST, Item
+from medqa_exp.data.questions import LETTERS, TEST, TESTED, Item
 from medqa_exp.data.subset import Exam, load_exam
 from medqa_exp.errors import MedqaError
 from medqa_exp.models.hf.tokens import WindowedTokenizer
@@ -29,7 +29,9 @@ def main(words: Sequence[str]) -> None:
     arguments = parser.parse_intermixed_args(words)
     wanted, overrides = arguments.item, arguments.settings
     with command():
-        dataset = TEST.dataset_of(wanted)
+        pool = TESTED.get(wanted.rpartition("-")[0].rpartition("-")[2], TEST)
+        if dataset := pool.dataset_of(wanted):
+            overrides = [*overrides, f"subset.pool={pool.name}"]
         chosen = any(x.lstrip("+").startswith(("dataset", "experiment")) for x in overrides)
         if dataset in shipped("dataset") and dataset != "files" and not chosen:
             overrides = [*overrides, f"dataset={dataset}"]

@@ -7,6 +7,7 @@ from shlex import quote
 
 from medqa_exp.cli.terminal import say, show_table, spelled
 from medqa_exp.reference import DEMO_NOTE, LICENCE_NOTE
+from medqa_exp.tracking.naming import pool_of
 from medqa_exp.tracking.result import Result, letter_shares
 
 _BUILT_IN = ("medqa", "demo")
@@ -55,6 +56,8 @@ def exit_status(results: Sequence[Result]) -> int:
 
 def _row(result: Result) -> list[str]:
     prompt = " ".join(filter(None, [result.params["prompt"], result.tags.get("variant")]))
+    if pool_of(result.tags) == "dev" and "subset.pool=" not in prompt:
+        prompt += " (on dev)"
     if result.tags.get("control") == "true":
         prompt += " (control)"
     names = [result.model, result.tags["protocol_label"], prompt]
@@ -78,8 +81,8 @@ def _notes(result: Result, sweep: str) -> list[tuple[str, str]]:
         notes.append((f"resumed: taken from sweep {result.tags['sweep']}", ""))
     elif "scores_from" in result.tags:
         notes.append(("resumed: earlier scores, in a new run because its record differs", ""))
-    for role in ("test", "train"):
-        own = f"dataset.{role}_file" in result.params or result.params["dataset"] not in _BUILT_IN
+    for role, pool in {"test": pool_of(result.tags), "train": "train"}.items():
+        own = f"dataset.{pool}_file" in result.params or result.params["dataset"] not in _BUILT_IN
         if own and (layout := result.tags.get(f"{role}_layout")):
             notes.append((f"read {result.tags[f'{role}_source']} as {layout}", ""))
     if result.params["dataset"] == "demo":

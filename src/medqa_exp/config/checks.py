@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Iterator
 from string import Formatter
 
-from medqa_exp.config.schema import DatasetSettings, PromptSettings, Settings, as_list
+from medqa_exp.config.schema import SPLITS, DatasetSettings, PromptSettings, Settings, as_list
 from medqa_exp.config.shipped import shipped
 from medqa_exp.errors import MedqaError, expect
 
@@ -29,7 +29,7 @@ def check(settings: Settings) -> None:
         group, name = key.split(".")
         expect(valid, key, getattr(getattr(settings, group), name), expected)
     check_encoding("dataset.encoding", settings.dataset.encoding)
-    _check_sources(settings.dataset)
+    _check_sources(settings.dataset, settings.subset.pool)
     _check_prompt(settings.prompt)
     protocol = settings.protocol
     if settings.prompt.chat and protocol.used.get("raw") and protocol.name in shipped("protocol"):
@@ -66,6 +66,7 @@ def _rules(settings: Settings) -> Iterator[tuple[str, object, str]]:
     }.items():
         valid = all(isinstance(name, str) and name.strip() for name in as_list(names))
         yield key, valid, "a name or a list of names"
+    yield "subset.pool", subset.pool in ("test", "dev"), "test or dev"
     yield "dataset.answer_base", data.answer_base in (None, 0, 1), "0 or 1"
     yield "prompt.marks", settings.prompt.marks in ("letters", "numbers"), "letters or numbers"
     within = 0 < metric.resamples <= MOST_RESAMPLES
@@ -81,33 +82,34 @@ def check_encoding(key: str, name: str | None) -> None:
         expect(False, key, name, "an encoding, such as cp1252")
 
 
-def _check_sources(data: DatasetSettings) -> None:
+def _check_sources(data: DatasetSettings, tested: str) -> None:
     """Several keys can say where questions come from. None may be passed over in silence."""
 
     def refuse(key: str, why: str) -> None:
         raise MedqaError(f"dataset.{key} would have no effect: {why}.")
 
-    pools = DatasetSettings().splits
-    own = "For other questions, set dataset.test_file or dataset.train_file"
+    own = "For other questions, set dataset.test_file, dataset.dev_file or dataset.train_file"
     for key, by_pool in {"splits": data.splits, "files": data.files}.items():
-        for pool in by_pool.keys() - pools:
-            refuse(f"{key}.{pool}", f"the pools are {' and '.join(pools)}")
+        for pool in by_pool.keys() - SPLITS:
+            refuse(f"{key}.{pool}", f"the pools are {', '.join(SPLITS)}")
     of_the_hub = [key for key in ("revision", "config") if getattr(data, key)]
-    renamed = [pool for pool, split in data.splits.items() if split != pool]
+    renamed = [pool for pool, split in data.splits.items() if split != SPLITS[pool]]
+    if "dev" in renamed and data.dev_id and not data.folder:
+        renamed.remove("dev")
     for key in [] if data.id else [*of_the_hub, *(f"splits.{pool}" for pool in renamed)]:
         refuse(key, f"no dataset.id names a hub dataset. {own}")
     for pool in data.files.keys() & renamed:
         refuse(f"splits.{pool}", f"that pool is the file {data.files[pool]}. {own}")
-    if data.config and data.files.keys() >= pools.keys():
+    if data.config and data.files.keys() >= {"test", "train", tested}:
         refuse("config", f"dataset.files names each pool's file. {own}")
     if data.folder and not data.files:
         refuse("folder", "dataset.files names no file in it")
     if data.folder and (usual := shipped("dataset").get(data.name)):
-        for key in ("id", "revision"):
+        for key in ("id", "revision", "dev_id"):
             if getattr(data, key) not in (usual.get(key), None):
                 hub = "To read the hub, set dataset.folder=null"
                 refuse(key, f"the questions are read from the folder {data.folder}. {hub}")
-    if data.encoding and not (data.test_file or data.train_file or data.folder):
+    if data.encoding and not (any(map(data.own_file, SPLITS)) or data.folder):
         refuse("encoding", "it applies to your own files, and the hub's are read as UTF-8")
 
 

@@ -1,7 +1,7 @@
 """Overrides as users type them: quoting, and `model=` with a hub id or a folder."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -18,9 +18,18 @@ def quoted(value: str) -> str:
     return '"' + re.sub(r'(\\*)("|$)', lambda m: m[1] * 2 + (m[2] and '\\"'), value) + '"'
 
 
+def typed(path: Path) -> str:
+    """For a message: a path as an override needs it."""
+    return str(path) if re.fullmatch(r"[\w./*-]+", str(path), re.ASCII) else quoted(str(path))
+
+
 def literal(value: str) -> str:
     """Keep OmegaConf from reading `${...}` in a value."""
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
+
+
+def keys_of(overrides: Iterable[str]) -> set[str]:
+    return {override.lstrip("+").partition("=")[0] for override in overrides}
 
 
 def check_syntax(overrides: Sequence[str], *, sweep: bool = False) -> None:
@@ -40,8 +49,10 @@ def check_syntax(overrides: Sequence[str], *, sweep: bool = False) -> None:
         try:
             parser.parse_overrides([override])
         except HydraException as error:
-            parts = value.split(",") if sweep else [value]
-            form = f"{key}={','.join(map(quoted, parts))}".replace("'", "'\\''")
+            form = ",".join(map(quoted, value.split(",") if sweep else [value]))
+            if pattern := re.fullmatch(r"glob\((.*)\)", value):
+                form = f"glob({quoted(pattern[1])})"
+            form = f"{key}={form}".replace("'", "'\\''")
             raise MedqaError(
                 f"Hydra cannot parse {override}. Quote it like this: '{form}'"
             ) from error

@@ -9,6 +9,7 @@ from medqa_exp import reference
 
 HUGGING_FACE = "medqa_exp.models.hf.backend.HuggingFace"
 SAVED = "medqa_exp.models.saved.Saved"
+SPLITS = {"test": "test", "dev": "validation", "train": "train"}  # each pool's name on the hub
 _NO_KEY = {"omegaconf_ignore": True}
 
 
@@ -27,6 +28,7 @@ class Columns:
 class DatasetSettings:
     name: str = "files"
     test_file: str | None = None
+    dev_file: str | None = None
     train_file: str | None = None
     aliases: Any = None  # a name or a list of names
     columns: Columns = field(default_factory=Columns)
@@ -35,9 +37,13 @@ class DatasetSettings:
     id: str | None = None
     revision: str | None = None
     config: str | None = None
-    splits: dict[str, str] = field(default_factory=lambda: {"test": "test", "train": "train"})
+    splits: dict[str, str] = field(default_factory=SPLITS.copy)
     files: dict[str, str] = field(default_factory=dict)
     folder: str | None = None
+    dev_id: str | None = None  # another hub dataset, where `id` lacks the dev split
+
+    def own_file(self, pool: str) -> str | None:
+        return getattr(self, f"{pool}_file")
 
 
 @dataclass
@@ -46,6 +52,7 @@ class SubsetSettings:
     n_test: int | None = reference.N_TEST
     n_train: int | None = reference.N_TRAIN
     train_seed: int | None = None
+    pool: str = "test"
 
     @property
     def seed_for_train(self) -> int:

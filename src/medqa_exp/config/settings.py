@@ -10,6 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 from medqa_exp.config.checks import check
 from medqa_exp.config.messages import config_errors
 from medqa_exp.config.open_keys import open_group
+from medqa_exp.config.overrides import keys_of
 from medqa_exp.config.schema import OpenGroup, Settings
 from medqa_exp.config.shipped import shipped
 from medqa_exp.errors import MedqaError
@@ -17,23 +18,23 @@ from medqa_exp.errors import MedqaError
 
 def to_settings(config: DictConfig, hydra: Any, set_later: Collection[str] = ()) -> Settings:
     """`hydra` is Hydra's own node. `set_later` names the keys that were set after composing."""
-    chosen = hydra.runtime.choices
-    typed = {override.lstrip("+").partition("=")[0] for override in hydra.overrides.task}
+    chosen, typed = hydra.runtime.choices, keys_of(hydra.overrides.task)
     with config_errors():
         is_ours = config.model._target_.startswith("medqa_exp.")
-        if OmegaConf.is_missing(config.model, "id") and not is_ours:
+        if OmegaConf.is_missing(config.model, "id") and not is_ours and "model" in chosen:
             config.model.id = chosen["model"]
         plain = partial(OmegaConf.to_container, resolve=True, throw_on_missing=True)
         nodes = {key: config[key] for key in config if key != "hydra"}
         values: Any = {key: plain(x) if OmegaConf.is_config(x) else x for key, x in nodes.items()}
-    _apply_preset(values["model"], chosen.get("model"), "model.revision" in {*typed, *set_later})
+    apply_preset(values["model"], chosen.get("model"), "model.revision" in {*typed, *set_later})
     settings = _filled(Settings(), values, "")
-    if (name := settings.prompt.name) in shipped("prompt") and name != chosen["prompt"]:
+    name, option = settings.prompt.name, chosen.get("prompt")  # a saved config has no option
+    if name in shipped("prompt") and name != option and (option or "prompt.name" in typed):
         raise MedqaError(
-            f"prompt.name={name} would only relabel {chosen['prompt']}. To use that format, write "
+            f"prompt.name={name} would only relabel {option or 'it'}. To use that format, write "
             f"prompt={name}; otherwise choose a name of your own."
         )
-    settings.prompt.name = name or chosen["prompt"]
+    settings.prompt.name = name or option
     check(settings)
     return settings
 
@@ -42,7 +43,7 @@ def without_hydra(config: DictConfig) -> DictConfig:
     return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
 
 
-def _apply_preset(model: dict[str, Any], option: str | None, revision_typed: bool) -> None:
+def apply_preset(model: dict[str, Any], option: str | None, revision_typed: bool) -> None:
     """A shipped preset's name and its pinned commit belong to its own id."""
     preset = shipped("model").get(option or "")
     if preset is None or preset["id"] == model.get("id"):

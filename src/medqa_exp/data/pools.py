@@ -1,13 +1,13 @@
 """Where a pool's questions come from: the user's file, a folder or the hub."""
 
 import logging
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from medqa_exp import hub, reference
 from medqa_exp.config.schema import DatasetSettings
 from medqa_exp.data.layout.parsing import parse
-from medqa_exp.data.questions import Pool, Question
+from medqa_exp.data.questions import DEV, Pool, Question, fingerprint
 from medqa_exp.data.readers.files import open_file
 from medqa_exp.data.readers.hub_datasets import open_on_hub
 from medqa_exp.data.readers.rows import RowSource
@@ -43,37 +43,51 @@ def open_pool(dataset: DatasetSettings, pool: Pool, root: Path) -> OpenedPool:
         if source.sha256 is None or pool not in _last or _last[pool][0] != key:
             _last[pool] = key, _parse(source, dataset, pool)
     except hub.HubError as error:
-        raise _unavailable(dataset, pool, f"{dataset.id}: {error}") from error
+        repo = _on_the_hub(dataset, pool).id
+        raise _unavailable(dataset, pool, f"{repo}: {error}") from error
     opened = _last[pool][1]
     for warning in opened.warnings:
         log.warning(warning)
     return opened
 
 
-def _own_file(dataset: DatasetSettings, pool: Pool) -> str | None:
-    return getattr(dataset, f"{pool.name}_file", None)
+def has_pool(dataset: DatasetSettings, pool: Pool) -> bool:
+    """Whether the settings say where it is."""
+    return bool(dataset.own_file(pool.name) or dataset.id or pool.name in dataset.files)
+
+
+def _on_the_hub(dataset: DatasetSettings, pool: Pool) -> DatasetSettings:
+    if pool == DEV and dataset.dev_id:
+        return replace(dataset, id=dataset.dev_id, revision=None, config=None, files={})
+    return dataset
 
 
 def _locate(dataset: DatasetSettings, pool: Pool, root: Path) -> RowSource:
     key, name = f"dataset.{pool.name}_file", dataset.files.get(pool.name)
-    if own_file := _own_file(dataset, pool):
+    if own_file := dataset.own_file(pool.name):
         return open_file(root / Path(own_file).expanduser(), key, dataset.encoding)
     if name and dataset.folder:
         path = root / Path(dataset.folder).expanduser() / name
         if not path.is_file():
             raise _unavailable(dataset, pool, f"there is no file {path}")
         return open_file(path, key, dataset.encoding)
-    if dataset.id and (name or pool.name in dataset.splits):
+    if (dataset := _on_the_hub(dataset, pool)).id and (name or pool.name in dataset.splits):
         return open_on_hub(dataset.id, dataset, pool.name, root)
     raise MedqaError(f"This run needs {pool.name} questions: set {key}=PATH.")
 
 
 def _parse(source: RowSource, dataset: DatasetSettings, pool: Pool) -> OpenedPool:
     rows = source.read()
-    should_be_pinned = dataset.name == reference.DATASET and not _own_file(dataset, pool)
+    should_be_pinned = dataset.name == reference.DATASET and not dataset.own_file(pool.name)
     is_medqa = should_be_pinned or source.sha256 in reference.SHA256.values()
     questions, layout = parse(rows, dataset, pool, verbatim=is_medqa)
-    if should_be_pinned and source.sha256 != reference.SHA256[pool.name]:
+    if should_be_pinned and pool == DEV:
+        if fingerprint(questions) != reference.DEV_FINGERPRINT:
+            rows.warnings.append(
+                f"{source.name} differs from the pinned MedQA dev file in its questions or their "
+                "order, so this run cannot be compared with runs on that file."
+            )
+    elif should_be_pinned and source.sha256 != reference.SHA256[pool.name]:
         rows.warnings.append(
             f"{source.name} is not the pinned MedQA {pool.name} file (its SHA-256 differs), "
             "so this run is off the reference protocol."

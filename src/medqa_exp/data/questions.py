@@ -44,7 +44,9 @@ class Pool:
 
 
 TEST = Pool("test", 4)
+DEV = Pool("dev", 4)
 TRAIN = Pool("train", 5)
+TESTED = {pool.name: pool for pool in (TEST, DEV)}  # the values of `subset.pool`
 
 
 def question_key(item: Item) -> str:

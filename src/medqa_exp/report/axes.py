@@ -1,9 +1,9 @@
 """Which rows differ along one axis, with the rest held equal."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from medqa_exp.checkpoints import natural
 from medqa_exp.errors import MedqaError
 from medqa_exp.report.leaderboard import Board, Row
 from medqa_exp.report.parts import FACETS, UNSET, facet_of, grouped, shortened
@@ -76,11 +76,8 @@ def in_order(values: Iterable[str]) -> list[str]:
 
 
 def _order(value: str) -> tuple[int, list[str | float]]:
-    pieces = re.split(r"(\d+\.?\d*)", value)
-    natural = [float(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
-    return next(
-        (i for i, x in enumerate(_PLAINEST) if value.startswith(x)), len(_PLAINEST)
-    ), natural
+    plain = (place for place, x in enumerate(_PLAINEST) if value.startswith(x))
+    return next(plain, len(_PLAINEST)), natural(value)
 
 
 def _alike(rows: list[Row], axis: str) -> Iterator[tuple[dict[str, str], list[Row]]]:

@@ -10,6 +10,7 @@ from medqa_exp.errors import MedqaError
 from medqa_exp.reference import terms_of
 from medqa_exp.report.axes import lineups, rows_called, value_of
 from medqa_exp.report.comparisons import Contrast, contrast
+from medqa_exp.report.curves import Choice, Curve, choose_on_dev, curves, passed_over
 from medqa_exp.report.exams import ExamTable, exam_table
 from medqa_exp.report.headline import headline
 from medqa_exp.report.leaderboard import Board, Row, boards
@@ -43,6 +44,7 @@ class Wishes:
     baseline: str | None = None
     slices: Sequence[Path] = ()
     with_questions: bool = False
+    select_on_dev: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,13 @@ class BoardReport:
 class Report:
     boards: list[BoardReport]
     wishes: Wishes
+    curves: list[Curve]
+    choices: list[Choice]
 
     @cached_property
     def exam_table(self) -> ExamTable:
-        return exam_table([one.board for one in self.boards], self.wishes.axes)
+        on_test = [one.board for one in self.boards if one.board.pool == "test"]
+        return exam_table(on_test, self.wishes.axes)
 
     @property
     def terms(self) -> list[str]:
@@ -80,14 +85,20 @@ class Report:
 
 
 def build_report(store: Store, runs: Sequence[StoredRun], wishes: Wishes) -> Report:
-    if not wishes.compare:
-        return Report([BoardReport(x, headline(x, {}, [])) for x in boards(runs, {})], wishes)
-    sheets = read_sheets(store, runs, replies=wishes.with_questions)
+    sheets = read_sheets(store, runs, replies=wishes.with_questions) if wishes.compare else {}
     found = list(boards(runs, sheets, apart=wishes.axes))
+    drawn = list(curves(found))
+    if choices := choose_on_dev(drawn) if wishes.select_on_dev else []:
+        left_out = passed_over(choices, drawn)
+        found = list(boards([x for x in runs if x.id not in left_out], sheets, apart=wishes.axes))
+        found.sort(key=lambda board: board.pool == "dev")
+    if not wishes.compare:
+        return Report([BoardReport(x, headline(x, {}, [])) for x in found], wishes, drawn, choices)
     if found:
         _check_axes(found, wishes.axes)
     baselines, groupings = _baselines(found, wishes), read_groupings(wishes.slices, found)
-    return Report([_board(x, wishes, baselines, groupings, store.root) for x in found], wishes)
+    reports = [_board(x, wishes, baselines, groupings, store.root) for x in found]
+    return Report(reports, wishes, drawn, choices)
 
 
 def _check_axes(found: Sequence[Board], axes: Sequence[str]) -> None:

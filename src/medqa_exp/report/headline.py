@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from medqa_exp.metrics.paired import holm
 from medqa_exp.report.comparisons import Contrast
-from medqa_exp.report.leaderboard import Board, Row
+from medqa_exp.report.leaderboard import FLATTERED, Board, Row
 from medqa_exp.report.parts import FACETS, grouped
 from medqa_exp.report.ranks import ALPHA, all_pairs
 from medqa_exp.report.standings import Standing
@@ -20,6 +20,8 @@ def headline(
     if not ranked:
         return ["Only controls ran, so nothing is ranked."]
     lead = _lead(list(standing.values()), ranked) if standing else _no_contest(ranked)
+    if any(warning.startswith(FLATTERED) for warning in ranked[0].entry.warnings):
+        lead += "; the top score is flattered, as its step was picked on these test questions"
     tested = [x for x in contrasts if x.axis != "model" and x.comparisons and not x.control]
     effects = "; ".join(_effect(board, some) for some in grouped(tested, lambda x: x.axis))
     return [f"{lead}.", f"{effects[0].upper()}{effects[1:]}."] if effects else [f"{lead}."]

@@ -12,11 +12,14 @@ from medqa_exp.metrics.intervals import bootstrap
 from medqa_exp.metrics.scorecards import Scorecard
 from medqa_exp.report.parts import FACETS, Part, grouped, is_seed, parts_by_run
 from medqa_exp.report.ranks import rank_groups
+from medqa_exp.report.series import Track, checkpoint_of
 from medqa_exp.report.sheets import Sheet
+from medqa_exp.tracking.naming import pool_of, with_pool
 from medqa_exp.tracking.result import letter_shares
 from medqa_exp.tracking.store import StoredRun
 from medqa_exp.tracking.warnings import caveats
 
+FLATTERED = "This accuracy is flattered"
 _ONE_SEED = "It ran under one seed, where others ran under several: its own spread is unknown."
 
 
@@ -67,6 +70,29 @@ class Row:
     def card(self) -> Scorecard:
         return _card(self.sheets)
 
+    @cached_property
+    def checkpoint(self) -> tuple[str, int] | None:
+        return checkpoint_of(self.runs[0])
+
+    @property
+    def step(self) -> int:
+        assert self.checkpoint
+        return self.checkpoint[1]
+
+    @property
+    def track(self) -> Track:
+        assert self.checkpoint
+        run, protocol, prompt = self.runs[0], self.parts["protocol"], self.parts["prompt"]
+        held = (run.tags.get(x, "") for x in ("dtype", "quantization", "window"))
+        return Track(
+            self.checkpoint[0],
+            run.params["dataset"],
+            protocol.name,
+            prompt.name,
+            run.tags["prompt_fingerprint"],
+            *held,
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Board:
@@ -79,6 +105,15 @@ class Board:
     @property
     def dataset(self) -> str:
         return self.rows[0].runs[0].params["dataset"]
+
+    @property
+    def pool(self) -> str:
+        return pool_of(self.runs[0].tags)
+
+    @property
+    def exam(self) -> str:
+        """Such as `medqa` or `medqa dev`."""
+        return with_pool(self.dataset, self.pool)
 
     @property
     def items_fingerprint(self) -> str:
@@ -148,7 +183,20 @@ def _rows(runs: list[StoredRun], sheets: Mapping[str, Sheet], apart: Collection[
         if seeds and len(same) == 1:
             entry.warnings.append(_ONE_SEED)
         rows.append(Row(entry, parts, same, own))
+    if pool_of(runs[0].tags) == "test":
+        _warn_of_picked_steps([row for row in rows if row.checkpoint and not row.entry.control])
     return sorted(rows, key=lambda row: (-row.entry.accuracy, row.runs[0].params["model"]))
+
+
+def _warn_of_picked_steps(checkpoints: list[Row]) -> None:
+    for same in grouped(checkpoints, lambda row: row.track.method):
+        count, top = len({row.step for row in same}), max(row.entry.accuracy for row in same)
+        for row in same:
+            if count > 1 and row.entry.accuracy == top:
+                row.entry.warnings.append(
+                    f"{FLATTERED}: it is the best of {count} steps of {row.track.series} on the "
+                    "test questions. Choose the step with subset.pool=dev and --select-on dev."
+                )
 
 
 def _entry(run: StoredRun, parts: Mapping[str, Part], sheet: Sheet | None) -> Entry:

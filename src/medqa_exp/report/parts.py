@@ -42,10 +42,15 @@ _LONGEST_VALUE = 40
 class Part:
     """A model, a protocol or a prompt, and the runs that have it."""
 
-    label: str
+    name: str
     settings: dict[str, str]  # a key that is absent does not apply, or was not logged
     runs: list[StoredRun]
     seeds: tuple[str, ...] = ()  # the settings in which these runs differ
+    details: str = ""  # what tells it from its namesakes
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} [{self.details}]" if self.details else self.name
 
 
 def grouped(values: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
@@ -170,4 +175,4 @@ def _told_apart(namesakes: list[Part], facet: str) -> Iterator[Part]:
         for details, part in zip(shown, namesakes, strict=True):
             details.append(digest(_identity(part.runs[0], facet))[:6])
     for details, part in zip(shown, namesakes, strict=True):
-        yield replace(part, label=part.label + (f" [{', '.join(details)}]" if details else ""))
+        yield replace(part, details=", ".join(details))

@@ -1,7 +1,6 @@
 """The text of a board's questions. No run stores it, so it is read again and checked."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from medqa_exp.config.compose import compose
 from medqa_exp.config.schema import Columns, DatasetSettings
 from medqa_exp.config.shipped import shipped
 from medqa_exp.data.pools import open_pool
-from medqa_exp.data.questions import TEST, Question, fingerprint
+from medqa_exp.data.questions import TESTED, Question, fingerprint
 from medqa_exp.errors import MedqaError
 from medqa_exp.process import silenced
 from medqa_exp.report.leaderboard import Board
@@ -24,7 +23,7 @@ def find_questions(board: Board, root: Path) -> list[Question]:
         tried.append(dataset)
         try:
             with silenced("medqa_exp"):  # the runs have given these warnings
-                pool = open_pool(dataset, TEST, root)
+                pool = open_pool(dataset, TESTED[board.pool], root)
         except MedqaError as error:
             cause = cause or str(error)
             continue
@@ -43,7 +42,8 @@ def _places(board: Board) -> Iterator[DatasetSettings]:
         values: Any = sheet.dataset | {"columns": Columns(**sheet.dataset["columns"])}
         dataset, source = DatasetSettings(**values), run.tags["test_source"]
         if Path(source).is_file():
-            yield replace(dataset, test_file=source)
-        if dataset.name in shipped("dataset") and dataset.name != "files" and not dataset.test_file:
+            yield DatasetSettings(**values | {f"{board.pool}_file": source})
+        is_preset = dataset.name in shipped("dataset") and dataset.name != "files"
+        if is_preset and not dataset.own_file(board.pool):
             yield compose([f"dataset={dataset.name}"]).dataset
         yield dataset

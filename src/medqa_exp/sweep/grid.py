@@ -10,6 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from medqa_exp.config.compose import new_command
 from medqa_exp.errors import MedqaError, explain
+from medqa_exp.sweep.axes import cells_of
 from medqa_exp.sweep.job import Job
 from medqa_exp.sweep.launch import check_store_is_shared, launch, launcher_name
 from medqa_exp.sweep.plan import Planned, experiments, plan_one, plan_sweep, variants
@@ -43,8 +44,9 @@ class Grid:
             self.results = list(collect.after_a_stop(self._job, plan))
             raise
 
-    def run_sweep(self, context: Any, master: DictConfig, cells: Sequence[Sequence[str]]) -> None:
+    def run_sweep(self, context: Any, master: DictConfig, overrides: Sequence[str]) -> None:
         job, self.folder = self._job, Path(master.hydra.sweep.dir)
+        cells = cells_of(overrides, context.config_loader)
         plan = plan_sweep(context.config_loader, master, cells, job.root / self.folder)
         job.launcher, job.variants = launcher_name(master.hydra), variants(plan)
         self._open_store(plan, master.hydra)

@@ -32,7 +32,7 @@ def blank_result(settings: Settings, cell: Cell) -> Result:
     params = legal_texts(parameters(settings))
     tags = {"sweep": cell.sweep, "cell": f"{cell.sweep}/{cell.number}", "variant": cell.variant}
     tags |= {"protocol_label": protocol_label(settings.protocol), "exam": exam_name(settings)}
-    tags["resume"] = "true" * settings.resume
+    tags |= {"pool": settings.subset.pool, "resume": "true" * settings.resume}
     return Result(
         status="killed",
         reason="the command ended before this cell did",

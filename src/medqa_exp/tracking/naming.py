@@ -1,7 +1,7 @@
 """What MLflow's UI shows of a run before it is opened: its name and its description."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os.path import commonprefix
 from pathlib import PurePath
 
@@ -15,14 +15,26 @@ from medqa_exp.tracking.result import Result
 
 _WORD = re.compile(r"[^-_/( ]*[-_/( ]|.+")
 # In a variant: the settings that the exam's name shows, and the group of any other.
-_SAID_ELSEWHERE = re.compile(r"(?<!\S)((dataset|subset|subset\.n_test)=\S+ ?|\+*(\w+\.)+(?=\w+=))")
+_SAID_ELSEWHERE = re.compile(
+    r"(?<!\S)((dataset|subset|subset\.(n_test|pool))=\S+ ?|\+*(\w+\.)+(?=\w+=))"
+)
 
 
 def exam_name(settings: Settings) -> str:
-    """Such as `medqa`, `demo (8)` or `files: exam.csv`."""
+    """Such as `medqa`, `demo dev (8)` or `files: exam.csv`."""
     dataset, subset = settings.dataset, settings.subset
-    file = f": {PurePath(dataset.test_file).name}" if dataset.test_file else ""
-    return dataset.name + file + (f" ({subset.n_test})" if subset.n_test else "")
+    file = f": {PurePath(own).name}" if (own := dataset.own_file(subset.pool)) else ""
+    size = f" ({subset.n_test})" if subset.n_test else ""
+    return with_pool(dataset.name, subset.pool) + file + size
+
+
+def with_pool(dataset: str, pool: str) -> str:
+    return dataset if pool == "test" else f"{dataset} {pool}"
+
+
+def pool_of(tags: Mapping[str, str]) -> str:
+    """The first release had the test pool alone, and no tag for it."""
+    return tags.get("pool", "test")
 
 
 def run_names(cells: Sequence[Settings], variants: Sequence[str]) -> list[str]:
@@ -62,10 +74,11 @@ def description(result: Result) -> str:
     what = f"{result.model}, {result.tags['protocol_label']}, prompt {result.params['prompt']}"
     if result.status == "finished":
         low, high = result.interval
+        exam = with_pool(result.params["dataset"], pool_of(result.tags))
         level = float(result.params["metric.confidence"]) * 100
         summary = (
             f"Accuracy {result.accuracy:.3f} ({level:g}% CI {low:.3f} to {high:.3f}) on "
-            f"{result.metrics['n_test']:,.0f} {result.params['dataset']} questions: {what}."
+            f"{result.metrics['n_test']:,.0f} {exam} questions: {what}."
         )
     else:
         summary = f"{result.status.capitalize()}: {what}. Reason: {result.reason}"

@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from medqa_exp import reference
-from medqa_exp.config.schema import MetricSettings, ProtocolSettings, Settings, as_list
+from medqa_exp.checkpoints import series_and_step
+from medqa_exp.config.schema import SPLITS, MetricSettings, ProtocolSettings, Settings, as_list
 from medqa_exp.contamination.overlap import training_overlap
 from medqa_exp.data.subset import Exam
+from medqa_exp.hub import local_folder
 from medqa_exp.identity import identify
 from medqa_exp.models.capabilities import GENERATE, ModelInfo
 from medqa_exp.prompts import Prompt
@@ -39,7 +41,8 @@ def parameters(settings: Settings) -> dict[str, Any]:
         "protocol": settings.protocol.name,
         "prompt": prompt.name,
         "dataset": dataset.name,
-        "dataset.test_file": dataset.test_file,
+        f"dataset.{subset.pool}_file": dataset.own_file(subset.pool),
+        "subset.pool": subset.pool,
         "subset.seed": subset.seed,
         "subset.n_test": subset.n_test or "all",
         "model.id": model.id,
@@ -57,7 +60,7 @@ def parameters(settings: Settings) -> dict[str, Any]:
         if not group._target_.startswith("medqa_exp."):
             params[f"{name}._target_"] = group._target_
     if protocol.n_train != 0:
-        params["dataset.train_file"] = dataset.train_file
+        params |= {f"dataset.{pool}_file": dataset.own_file(pool) for pool in SPLITS}
         params["subset.train_seed"] = subset.seed_for_train
     if protocol.n_train is None:
         params["subset.n_train"] = subset.n_train or "all"
@@ -90,6 +93,7 @@ def provenance(settings: Settings, exam: Exam, info: ModelInfo, root: Path) -> d
         "off_reference": ", ".join(departures),
         "model_source": info.source or model.id,
         "model_revision": info.revision,
+        **(series_and_step(folder, root) if (folder := local_folder(model.id, root)) else {}),
         "dtype": info.dtype or "",
         **({"quantization": info.quantization} if info.quantization else {}),
         "window": info.window or "unlimited",
@@ -107,9 +111,11 @@ def _departures(
     """Which of the things that the cell used differ from the reference benchmark's."""
     subset, protocol = settings.subset, settings.protocol
     train_subset = (subset.seed_for_train, len(exam.train)) == (reference.SEED, reference.N_TRAIN)
+    origins = {role: x for role, x in exam.origins.items() if role in (subset.pool, "train")}
     as_reference = {
         "dataset": settings.dataset.name == reference.DATASET,
-        **{f"{role} file": x.sha256 == reference.SHA256[role] for role, x in exam.origins.items()},
+        "pool": subset.pool == "test",
+        **{f"{role} file": x.sha256 == reference.SHA256[role] for role, x in origins.items()},
         "subset": (subset.seed, len(exam.test)) == (reference.SEED, reference.N_TEST),
         "train subset": protocol.build().n_train is not None or train_subset,
         "protocol": reference.PROTOCOLS.get(protocol.name) == protocol.used,

@@ -46,6 +46,7 @@ class Recording:
         """Add tags. Some are params too, because MLflow's UI groups by those."""
         self.result.tags |= legal_texts(tags)
         grouped = {f"model.{x}": tags[x] for x in ("dtype", "window", "device") if x in tags}
+        grouped |= {x: tags[x] for x in ("series", "step") if x in tags}
         self.result.params |= legal_texts(grouped)
 
     def scores(self, model: CachedModel, compute: Callable[[], Scored]) -> Scored:

@@ -13,7 +13,7 @@ from medqa_exp.errors import MedqaError, explain, redact
 from medqa_exp.tracking.artifacts import downloaded, drafted, try_writing
 from medqa_exp.tracking.connection import check_reachable, connect, is_server, sqlite_file
 from medqa_exp.tracking.legal import legal_texts
-from medqa_exp.tracking.naming import description
+from medqa_exp.tracking.naming import description, pool_of
 from medqa_exp.tracking.result import PREDICTIONS, REPLIES, RESULT, Result, read_result
 
 T = TypeVar("T")
@@ -232,10 +232,10 @@ def _fetched(run: StoredRun, uri: str, *, replies: bool) -> Result:
 
 
 def _points(result: Result) -> Iterator[tuple[str, float, int]]:
-    """Each metric with its step. One has several, so that MLflow can draw it as a curve."""
+    """Each metric at its checkpoint's step, and one at each number of votes: MLflow draws both."""
     for key, value in result.metrics.items():
         if key != "accuracy_by_votes":
-            yield key, value, 0
+            yield key, value, int(result.tags.get("step", 0))
         if (votes := key.removeprefix("accuracy_votes_")) != key and votes.isdecimal():
             yield "accuracy_by_votes", value, int(votes)
 
@@ -277,10 +277,10 @@ def _log_inputs(client: Any, run_id: str, inputs: list[Any]) -> None:
 def _dataset_inputs(result: Result) -> list[Any]:
     from mlflow.entities import Dataset, DatasetInput, InputTag
 
-    inputs = []
+    inputs, pools = [], {"test": pool_of(result.tags)}
     for role, tag, context in (("test", "items", "eval"), ("train", "train", "training")):
         if source := result.tags.get(f"{role}_source"):
-            name = f"{result.params['dataset'][:480]}-{role}"
+            name = f"{result.params['dataset'][:480]}-{pools.get(role, role)}"
             digest = result.tags[f"{tag}_fingerprint"][:32]
             dataset = Dataset(name, digest, "local", json.dumps({"uri": source}))
             inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", context)]))

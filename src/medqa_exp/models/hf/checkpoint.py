@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import glob
+import shlex
+import string
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from os.path import commonprefix
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from medqa_exp import hub
+from medqa_exp.checkpoints import models_in
+from medqa_exp.config.overrides import typed
 from medqa_exp.errors import MedqaError
 from medqa_exp.models.cache import Cache
 from medqa_exp.models.hf.sources import (
@@ -57,6 +63,8 @@ def find_checkpoint(keys: HuggingFace, root: Path, cache: Cache) -> Checkpoint:
     elif keys.base:
         raise MedqaError(f"model.base names an adapter's base, but {keys.id} is no adapter.")
     if not weights.has("config.json"):
+        if not weights.on_hub and (inside := models_in(weights.folder)):
+            raise _holds_checkpoints(weights.name, inside)
         raise MedqaError(
             f"{weights.name} has no config.json, so it is not a transformers checkpoint. "
             "Point model.id at a folder that save_pretrained wrote."
@@ -77,6 +85,16 @@ def find_checkpoint(keys: HuggingFace, root: Path, cache: Cache) -> Checkpoint:
     raise MedqaError(
         f"{candidates[0].name} has no tokenizer files. Set model.tokenizer to the hub id or "
         "folder of the tokenizer that the model was trained with."
+    )
+
+
+def _holds_checkpoints(name: str, inside: list[str]) -> MedqaError:
+    shown = ", ".join(inside if len(inside) < 5 else [*inside[:2], "...", inside[-1]])
+    pattern = Path(glob.escape(name), commonprefix(inside).rstrip(string.digits) + "*")
+    return MedqaError(
+        f"{name} is no model, but holds {len(inside)}: {shown}. For one of them, write "
+        f"{shlex.quote(f'model.id={typed(Path(name, inside[-1]))}')}; for all, -m model=hf "
+        f"{shlex.quote(f'model.id=glob({typed(pattern)})')}."
     )
 
 

@@ -4,7 +4,7 @@ import copy
 import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from medqa_exp.models.capabilities import ModelInfo
 from medqa_exp.models.hf.adapters import refuse_unless_in_layers
 from medqa_exp.models.hf.description import facts_of
 from medqa_exp.models.hf.engine import Engine
+from medqa_exp.models.hf.sources import find_source
 from medqa_exp.models.hf.transformer import Transformer
 from medqa_exp.models.hf.tuning import tuned_engine
 from medqa_exp.process import silenced
@@ -97,6 +98,16 @@ class InMemory(Transformer):
         tokenizer = self._tokenizer
         parts = [tokenizer.get_vocab(), tokenizer.chat_template, network.config.to_json_string()]
         return digest(hashed.hexdigest(), *parts)[:40]
+
+
+@dataclass
+class JustSaved(InMemory):
+    """One whose weights were just saved into the folder `id`, by which its runs are known."""
+
+    def open(self, root: Path, cache: Cache) -> ModelInfo:
+        info = super().open(root, cache)
+        saved = find_source("model.id", str(root / self.id), None, root=root, cache=cache)
+        return replace(info, revision=saved.revision, source=str(saved.folder))
 
 
 def network_in(model: Any) -> Any:

@@ -106,6 +106,8 @@ def find_source(key: str, name: str, revision: str | None, *, root: Path, cache:
         hashed = _hashed(folder, cache)
         fingerprint = digest({file.name: file.sha256 for file in hashed})[:40]
         return Source(name, folder, fingerprint, False, _names_in(folder), hashed, cache)
+    if "*" in name:
+        raise MedqaError(f"{key} takes one folder. To sweep, write -m '{key}=glob({name})'.")
     if not name or name.startswith((".", "/", "~")):
         raise MedqaError(f"{key}: there is no folder {root / Path(name).expanduser()}.")
     source, warning = _on_hub(key, name, revision, hub.period())

@@ -1,9 +1,7 @@
 """A report for programs: JSON and CSV."""
 
-import csv
 import io
 import json
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -11,8 +9,10 @@ from typing import Any
 from medqa_exp.reference import terms_of
 from medqa_exp.report.build import BoardReport, Report
 from medqa_exp.report.comparisons import Contrast
+from medqa_exp.report.curves import Choice, Curve
 from medqa_exp.report.leaderboard import Entry
 from medqa_exp.report.render.tables import METHOD
+from medqa_exp.spreadsheet import RowWriter
 
 _BOARD = ("dataset", "items_fingerprint", "n_test")
 _FAMILY = ("baseline", "baseline_run_id", "baseline_is_leader")
@@ -23,6 +23,8 @@ def as_json(report: Report) -> str:
         "schema": 1,
         "boards": list(map(_board, report.boards)),
         "exam_table": report.exam_table,
+        "curves": list(map(_curve, report.curves)),
+        "selected": list(map(_choice, report.choices)),
         "method": METHOD,
         "licence": " ".join(report.terms),
     }
@@ -30,10 +32,35 @@ def as_json(report: Report) -> str:
 
 
 def _board(report: BoardReport) -> dict[str, Any]:
-    board = {key: getattr(report.board, key) for key in (*_BOARD, "answer_shares", "entries")}
+    board = {key: getattr(report.board, key) for key in (*_BOARD, "pool", "answer_shares")}
+    board["entries"] = report.board.entries
     said = ("headline", "contrasts", "prompt_sweeps", "slices", "suspects", "notes")
     families = [_family(one) | {"comparisons": one.comparisons} for one in _families(report)]
     return board | {"families": families} | {key: getattr(report, key) for key in said}
+
+
+def _curve(curve: Curve) -> dict[str, Any]:
+    entries = [row.entry for row in curve.points.values()]
+    where = {key: getattr(curve.board, key) for key in ("pool", *_BOARD)}
+    columns = {key: [getattr(x, key) for x in entries] for key in ("accuracy", "ci_low", "ci_high")}
+    runs = {"steps": list(curve.points), "run_ids": [entry.run_id for entry in entries]}
+    return _track(curve) | where | runs | columns
+
+
+def _choice(choice: Choice) -> dict[str, Any]:
+    step = choice.dev.best_step
+    dev, test = choice.dev.points[step].entry, next((x.entry for _, x in choice.tests), None)
+    return _track(choice.dev) | {
+        "step": step,
+        "dev_run_id": dev.run_id,
+        "dev_accuracy": dev.accuracy,
+        "test_run_id": test and test.run_id,
+        "test_accuracy": test and test.accuracy,
+    }
+
+
+def _track(curve: Curve) -> dict[str, str]:
+    return {key: value for key, value in vars(curve.track).items() if key != "templates"}
 
 
 def _families(report: BoardReport) -> list[Contrast]:
@@ -57,9 +84,10 @@ def as_csv(report: Report) -> dict[str, str | None]:
     for one in report.boards:
         for name, row in _rows(one):
             where = {key: getattr(one.board, key) for key in _BOARD[: 2 if name else 3]}
-            tables[name].append(where | row | {"licence": terms_of(one.board.dataset)})
+            last = {"licence": terms_of(one.board.dataset), "pool": one.board.pool}
+            tables[name].append(where | row | last)
     texts = {name: _text(list(rows[0]), rows) if rows else None for name, rows in tables.items()}
-    return texts | {"": texts[""] or _text([*_BOARD, *_entry(Entry("", 0)), "licence"], [])}
+    return texts | {"": texts[""] or _text([*_BOARD, *_entry(Entry("", 0)), "licence", "pool"], [])}
 
 
 def _entry(entry: Entry) -> dict[str, Any]:
@@ -85,14 +113,7 @@ def _rows(report: BoardReport) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _text(columns: list[str], rows: Sequence[dict[str, Any]]) -> str:
-    writer = csv.writer(text := io.StringIO())
-    writer.writerows([columns, *([_cell(row[key]) for key in columns] for row in rows)])
+    writer = RowWriter(text := io.StringIO())
+    for cells in [columns, *([row[key] for key in columns] for row in rows)]:
+        writer.write(cells)
     return text.getvalue()
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, list):
-        value = " ".join(map(str, value))
-    # A spreadsheet runs a cell that begins with one of these as a formula.
-    is_formula = isinstance(value, str) and re.match(r"[\t\r]|\s*[=+\-@]", value)
-    return "'" + value if is_formula else value

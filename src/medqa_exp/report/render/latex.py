@@ -7,6 +7,7 @@ from dataclasses import replace
 from medqa_exp.report.build import Report
 from medqa_exp.report.render import tables
 from medqa_exp.report.render.table import Line, Table, one_line
+from medqa_exp.report.render.training import training_tables
 
 _PREAMBLE = r"""% Made by medqa_exp. Needs \usepackage{booktabs}.
 % pdfLaTeX lacks most of Unicode, and prints such a character's code point.
@@ -27,9 +28,10 @@ _MOST_LINES, _MOST_WAITING = 32, 12  # that fit a page; floats that LaTeX is lef
 
 def as_latex(report: Report) -> str:
     found = list(tables.paper_table(report).split(7)) if report.exam_table.rows else []
+    found += [piece for table in training_tables(report) for piece in table.split(4)]
     notes = [f"{tables.board_title(one.board)}: {one.headline}" for one in report.boards]
     for one in report.boards:
-        exam = f"{one.board.dataset}, {one.board.n_test:,} questions"
+        exam = f"{one.board.exam}, {one.board.n_test:,} questions"
         for heading, section in tables.sections(one).items():
             if heading.startswith(("Leaderboard", "By ", "Slices")):
                 pieces = (x for table in section for x in _narrow(table))

@@ -6,10 +6,12 @@ from medqa_exp.markdown import escaped
 from medqa_exp.report.build import BoardReport, Report
 from medqa_exp.report.render import tables
 from medqa_exp.report.render.table import Table
+from medqa_exp.report.render.training import training_tables
 
 
 def as_markdown(report: Report) -> str:
     blocks = ["# medqa_exp report"] + ["No results yet."] * (not report.boards)
+    blocks += [block for table in training_tables(report) for block in _table(table, "##")]
     for one in report.boards:
         blocks += [f"## {escaped(tables.board_title(one.board))}", f"**{escaped(one.headline)}**"]
         for section in tables.sections(one).values():

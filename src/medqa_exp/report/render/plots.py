@@ -1,18 +1,21 @@
-"""A report's plots as SVG and PDF files: each estimate as a dot on its interval."""
+"""A report's plots as SVG and PDF files: estimates on their intervals, and learning curves."""
 
 import io
 import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 
 from medqa_exp.report.build import BoardReport, Report
 from medqa_exp.report.parts import grouped
 from medqa_exp.report.render import tables
 from medqa_exp.report.render.table import Estimate, Line, one_line
+from medqa_exp.report.render.training import Chart, charts
 
 Panels = Sequence[tuple[str, Sequence[Line]]]  # each under its heading
 # Text stays text, in fonts that publishers take, and a dollar sign begins no formula.
@@ -38,14 +41,38 @@ def _figures(report: Report) -> Iterator[tuple[str, Figure]]:
     for one in report.boards:
         board = one.board
         for name, panels, label, guides in _plots(one):
-            label = f"{label}, with its interval ({board.dataset}, {board.n_test:,} questions)"
+            label = f"{label}, with its interval ({board.exam}, {board.n_test:,} questions)"
             yield (
-                f"{board.dataset}-{board.items_fingerprint[:8]}-{name}",
+                f"{board.exam}-{board.items_fingerprint[:8]}-{name}",
                 _forest(panels, label, guides),
             )
     for table in tables.several_exams(report):
         if any(line.estimate for line in table.lines):
             yield "exams", _forest([("", table.lines)], "Average accuracy, with its interval", {})
+    for chart in charts(report):
+        yield f"curve-{chart.name[-100:]}", _curves(chart)
+
+
+def _curves(chart: Chart) -> Figure:
+    figure = Figure(figsize=(4.2, 2.6))
+    axes = figure.add_subplot(xlabel="Step", ylabel="Accuracy, with its interval")
+    for curve, label, style in zip(chart.curves, chart.labels, cycle(["-o", "--s"])):
+        steps, entries = list(curve.points), [row.entry for row in curve.points.values()]
+        [line] = axes.plot(steps, [x.accuracy for x in entries], style, label=label, markersize=3)
+        low, high = np.array([(x.ci_low, x.ci_high) for x in entries]).T
+        if len(steps) > 1:
+            axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+        else:
+            axes.vlines(steps, low, high, line.get_color(), linewidth=1.2)
+    if axes.get_ylim()[0] < chart.chance:
+        axes.axhline(chart.chance, color=_GREY, linestyle=":", linewidth=0.8, label="chance")
+    if chart.chosen is not None:
+        axes.axvline(chart.chosen, color=_GREY, linewidth=0.8, label="chosen on dev", zorder=1)
+    axes.set_title(textwrap.fill(one_line(chart.name), 70), fontsize=8, pad=22)
+    axes.legend(frameon=False, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 0.98), fontsize=7)
+    axes.locator_params(axis="x", integer=True)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure
 
 
 def _plots(report: BoardReport) -> Iterator[tuple[str, Panels, str, Mapping[str, float]]]:

@@ -1,0 +1,62 @@
+"""From a sweep's overrides to those of each cell."""
+
+import glob
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatch
+from itertools import product
+from os.path import expanduser
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, Override
+
+from medqa_exp.checkpoints import is_model, natural
+from medqa_exp.config.overrides import literal, quoted
+from medqa_exp.errors import MedqaError
+
+
+def cells_of(overrides: Sequence[str], loader: Any) -> list[list[str]]:
+    """Every combination, but labels go with their models. `loader` is Hydra's."""
+    axes: dict[str, list[list[str]]] = {}
+    for override in OverridesParser.create(loader).parse_overrides(list(overrides)):
+        key = override.get_key_element()  # a key's last wins
+        axes[key] = [[f"{key}={value}"] for value in _values(override, loader)]
+    swept = {key.lstrip("+"): key for key, values in axes.items() if len(values) > 1}
+    if "model.label" in swept and (named := swept.get("model.id") or swept.get("model")):
+        models, labels = axes[named], axes.pop(swept["model.label"])
+        if len(models) != len(labels):
+            raise MedqaError(
+                f"{named} has {len(models)} values, and model.label {len(labels)}. Give one "
+                "label for each model, in the same order."
+            )
+        axes[named] = [model + label for model, label in zip(models, labels, strict=True)]
+    return [[x for step in cell for x in step] for cell in product(*axes.values())]
+
+
+def _values(override: Override, loader: Any) -> list[str]:
+    if not override.is_sweep_override():
+        return [override.get_value_element_as_str()]
+    if not override.is_discrete_sweep():
+        raise MedqaError(f"{override.input_line} is no grid: list its values.")
+    key, pattern = override.key_or_group, override.value()
+    values = list(override.sweep_string_iterator())  # for a glob, the options of a config group
+    may_be_paths = key == "model" or not loader.get_group_options(key)
+    if not values and isinstance(pattern, Glob) and may_be_paths:
+        paths = sorted(set(_paths(pattern)), key=natural)
+        if key in ("model", "model.id") and any(is_model(Path(path)) for path in paths):
+            paths = [path for path in paths if Path(path).is_dir()]
+        values = [quoted(literal(path)) for path in paths]
+    if not values:
+        where = f"no path from {Path.cwd()}" if may_be_paths else f"no option of {key}"
+        raise MedqaError(f"{override.input_line} matches {where}, so there is nothing to run.")
+    return values
+
+
+def _paths(pattern: Glob) -> Iterator[str]:
+    """As they were typed, which pathlib's glob does not keep."""
+    for included in pattern.include:
+        for path in glob.glob(expanduser(included), recursive=True):  # noqa: PTH111, PTH207
+            spellings = (path, f"./{path}", Path(path).name)
+            if not any(fnmatch(x, excluded) for x in spellings for excluded in pattern.exclude):
+                yield path
