@@ -58,6 +58,12 @@ def test_bad_cells_fail_and_the_others_run(tiny, store):
         (["-m", "model=gpt2,nope"], "Could not find 'model/nope'"),
         (["-m", "subset.n_test=1,0"], "must be 1 or more"),
         (["-m", "protocol=zero_shot,probe", "protocol.shot=1"], "protocol.shot is not a setting"),
+        (["-m", "model=hf", "model.id=glob(run1/ckpt-*)"], "matches no path from"),
+        (["-m", "protocol=glob(x*)"], "matches no option of protocol"),
+        (["-m", "model=hf", "model.id=glob(~/a/*)"], """'model.id=glob("~/a/*")'"""),
+        (["-m", "model=gpt2,minilm", "model.label=a,b,c"], "one label for each model"),
+        (["-m", "subset.pool=dev,train"], "it must be test or dev"),
+        (["--config-path", "outputs/gone"], "the folder of one run"),
         (["reprot"], "see --help"),
         (["subset.size=1"], "Known keys: seed"),
         (["-m", "model=hf", "model.id=~/a,b"], """'model.id="~/a","b"'"""),
@@ -148,11 +154,11 @@ def test_every_documented_command_composes():
     pages = [*REPO.glob("*.md"), *REPO.glob("docs/*.md"), *REPO.glob("src/medqa_exp/cli/help.py")]
     text = "\n".join(page.read_text() for page in pages).replace("\\\n", " ")
     commands = re.findall(
-        r"^\s+medqa-exp (?!report|show|check|sync|\{)([^#\n]*)", text, re.MULTILINE
+        r"^\s+medqa-exp (?!report|show|check|leaks|sync|\{)([^#\n]*)", text, re.MULTILINE
     )
     assert len(commands) > 15
     for command in commands:
-        if "--config-dir" not in command:
+        if "--config-" not in command and "glob(" not in command:
             words = [x for x in shlex.split(command) if x[0] != "-" and not x.startswith("hydra")]
             firsts = [
                 f"{x.get_key_element()}={next(iter(x.sweep_string_iterator()))}"

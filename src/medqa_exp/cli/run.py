@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from medqa_exp.cli.help import show_help
+from medqa_exp.cli.replay import show_likeness
 from medqa_exp.cli.summary import exit_status, show_summary
 from medqa_exp.cli.terminal import command, say
+from medqa_exp.config import replay
 from medqa_exp.config.overrides import check_syntax
 from medqa_exp.process import interrupts_raise
 from medqa_exp.sweep.entry import run_through_hydra
@@ -22,18 +24,29 @@ def main(words: Sequence[str]) -> None:
     parser.add_argument("-m", "--multirun", action="store_true")
     parser.add_argument("-h", "--help", action="store_true")
     parser.add_argument("-c", "--cfg")  # or it would be short for -cd
-    parser.add_argument("-cd", "--config-dir", "-cp", "--config-path")
+    parser.add_argument("-cd", "--config-dir")
     known, _ = parser.parse_known_args(flags)
+    primary = argparse.ArgumentParser("medqa-exp", add_help=False, allow_abbrev=False)
+    primary.add_argument("-cp", "--config-path", dest="path")
+    primary.add_argument("-cn", "--config-name", dest="name", default="config")
+    config, other_flags = primary.parse_known_args(flags)
     with command(), interrupts_raise():
         check_syntax(overrides, sweep=known.multirun)
+        saved = replay.saved_run(config.path, config.name) if config.path else None
+        config_dir = known.config_dir or (None if saved else config.path)
         if known.help:
-            return show_help(overrides, known.config_dir)
+            return show_help(overrides, config_dir)
+        if saved:
+            replay.register(saved, overrides)
+            flags = [*other_flags, "--config-name", replay.NAME]
         grid = Grid(announce=_announce)
         try:
-            run_through_hydra(grid, overrides, flags, known.config_dir)
+            run_through_hydra(grid, overrides, flags, config_dir)
         finally:
             if grid.results:
                 show_summary(grid.results, grid.folder, sweep=grid.id, runs_page=grid.runs_page)
+        if saved and not show_likeness(saved, grid.results, overrides):
+            sys.exit(1)
         if grid.results:
             sys.exit(exit_status(grid.results))
 

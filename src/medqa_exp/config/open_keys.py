@@ -14,6 +14,7 @@ from medqa_exp.errors import MedqaError, explain
 
 G = TypeVar("G", bound=OpenGroup)
 _SCALARS = [hint for kind in (bool, int, float, str) for hint in (kind, kind | None)]
+_PLAIN = (bool, int, float, str, type(None))
 _NEEDED = {"model": ("open",), "protocol": ("capability", "templates", "n_train", "run")}
 
 
@@ -49,6 +50,14 @@ def refuse_stray_keys(cells: Sequence[Settings]) -> None:
                 if key not in taken and not (name == "protocol" and _is_shared(key, value)):
                     known = ", ".join(dict.fromkeys([*group.used, *_common_keys(type(group))]))
                     raise MedqaError(f"{name}.{key} is not a setting. Known keys: {known}.")
+
+
+def without_idle_keys(settings: type[G], name: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Less those that only another cell of its sweep took, and with all that this one takes."""
+    group = settings(**{key: values[key] for key in values.keys() & {"_target_"}})
+    declared = _declared_keys(group, name)
+    usual = {key: x.default for key, x in declared.items() if type(x.default) in _PLAIN}
+    return usual | {k: x for k, x in values.items() if k in (*declared, *_common_keys(settings))}
 
 
 def _is_shared(key: str, value: Any) -> bool:

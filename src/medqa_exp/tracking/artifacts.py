@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from medqa_exp.config.replay import pinned_comment
 from medqa_exp.errors import redact
 from medqa_exp.tracking.relocation import local_path
 from medqa_exp.tracking.result import Result, write_result
@@ -23,7 +24,7 @@ def drafted(result: Result) -> Iterator[Path]:
         tracked = result if "tracking.replies" in result.params else replace(result, replies=[])
         write_result(tracked, folder := Path(scratch))
         config = yaml.safe_dump(result.config, sort_keys=False, allow_unicode=True)
-        (folder / "config.yaml").write_text(redact(config), "utf-8")
+        (folder / "config.yaml").write_text(redact(pinned_comment(result.tags) + config), "utf-8")
         draw_plots(result, folder)
         yield folder
 

@@ -1,0 +1,136 @@
+"""Repeating a run from its saved config."""
+
+import shutil
+import tarfile
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+from helpers import DEMO, REPO, cli, results, run
+from hub_stand_in import COMMIT
+
+from medqa_exp import MedqaError
+from medqa_exp.config import replay
+from medqa_exp.config.compose import _own_hydra, new_command
+from medqa_exp.config.settings import to_settings
+from medqa_exp.tracking.result import read_result
+
+
+@pytest.fixture
+def repeat(empty_store, tmp_path_factory):
+    """The command in a new folder: its output, and its result."""
+
+    def repeated(folder, *more, status=0):
+        config = Path(folder).absolute()
+        with chdir(tmp_path_factory.mktemp("colleague")):
+            shutil.copy(empty_store, ".")
+            output = cli("--config-path", config, "--config-name", "config", *more, status=status)
+            return output, [*results(), None][0]
+
+    return repeated
+
+
+def settings_of(folder, *overrides):
+    from hydra.compose import compose
+
+    new_command()
+    replay.register(replay.saved_run(str(folder), "config"), overrides)
+    with _own_hydra():
+        config = compose(replay.NAME, list(overrides), return_hydra_config=True)
+    return to_settings(config, config.hydra)
+
+
+def alone(config, folder):
+    """As downloaded from MLflow's UI."""
+    Path(folder).mkdir()
+    return Path(shutil.copy(config, folder)).parent
+
+
+def test_both_configs_repeat_the_run_in_another_folder(tiny, empty_store, repeat):
+    shutil.copytree(tiny("llama"), "project/run1/checkpoint-5")
+    shutil.copytree(DEMO, "project/data")
+    shutil.copy(empty_store, "project")
+    with chdir("project"):
+        files = [f"dataset.{x}_file=data/{x}.jsonl" for x in ("dev", "train")]
+        method = ["protocol=few_shot", "protocol.shots=1", "prompt=chat", r"prompt.system='\${x}'"]
+        subset = ["subset=smoke", "subset.pool=dev", "hydra.run.dir=out", "resume=true"]
+        cli("dataset=files", *files, "model=run1/checkpoint-5", *method, *subset)
+    first = read_result(Path("project/out"))
+    assert first.params["prompt.system"] == "${x}"
+    downloaded = alone(next(Path("project/mlruns").rglob("config.yaml")), "downloads")
+    output, again = repeat(downloaded)
+    assert (again["tags"]["identity"], again["model"]) == (first.tags["identity"], first.model)
+    Path("project").rename("moved")
+    output, again = repeat("moved/out/.hydra")
+    assert (again["tags"]["identity"], again["params"]["prompt"]) == (
+        first.tags["identity"],
+        "chat",
+    )
+    assert "same identity. 8 of 8 answers are as before" in output
+
+    shutil.copytree(tiny("llama", 1), "moved/run1/checkpoint-5", dirs_exist_ok=True)
+    assert "not the saved run: it differs in the model" in repeat("moved/out", status=1)[0]
+    output, _ = repeat("moved/out", f"model.id={tiny('llama')}", "subset.n_test=4")
+    assert "As asked, it differs from the saved run in the questions." in output
+
+
+@pytest.fixture
+def released():
+    with tarfile.open(REPO / "tests/released/study.tar.xz") as archive:
+        archive.extractall("study", filter="data")
+
+
+def test_both_configs_of_a_released_run(released, repeat):
+    first = read_result(Path("study/outputs/sweep/7"))
+    assert (first.protocol, first.params["prompt"]) == ("probe", "numbers")
+    artifacts = next(Path("study/mlruns").glob(f"*/{first.mlflow_run_id}/artifacts"))
+    for folder in ("study/outputs/sweep/7/.hydra", artifacts):
+        _, again = repeat(folder)
+        assert again["tags"]["identity"] == first.tags["identity"]
+        assert (again["model"], again["params"]["prompt"]) == ("models/llama", "numbers")
+
+
+def test_a_released_config_by_itself_finds_the_demo_and_takes_newer_keys(released):
+    folder = alone(next(Path("study/mlruns").rglob("config.yaml")), "downloads")
+    settings = settings_of(folder, "model.batch_tokens=9")
+    assert (Path(settings.dataset.folder), settings.model.used["batch_tokens"]) == (DEMO, 9)
+
+
+@pytest.mark.parametrize(
+    ("folder", "overrides", "message"),
+    [
+        ("0", ["model=gpt2"], "no groups to choose from"),
+        ("0", ["prompt.name=chat"], "would only relabel"),
+        (".", [], "a sweep's first cell"),
+    ],
+)
+def test_what_is_refused(released, folder, overrides, message):
+    with pytest.raises(MedqaError, match=message):
+        settings_of(Path("study/outputs/sweep", folder), *overrides)
+
+
+def test_a_hub_model_is_pinned_to_the_commit_and_the_dtype_that_ran(tiny, store):
+    run(tiny(), track=True)
+    [config] = Path("mlruns").rglob("config.yaml")
+    tags = {"model_source": "org/name", "model_revision": COMMIT, "dtype": "bfloat16"}
+    text = config.read_text().split("\n", 2)[2].replace(str(tiny()), "org/name")
+    Path("config.yaml").write_text(replay.pinned_comment(tags) + text)
+    used, other = settings_of(".").model.used, settings_of(".", "model.id=a/b").model.used
+    assert (used["revision"], used["dtype"]) == (COMMIT, "bfloat16")
+    assert (other["revision"], other["dtype"]) == (None, "auto")
+
+
+def test_a_served_name_is_no_path(released):
+    config = Path("study/outputs/sweep/0/.hydra/config.yaml")
+    served = "  _target_: medqa_exp.models.openai.OpenAI\n  base_url: http://127.0.0.1:1/v1\n"
+    config.write_text(config.read_text().replace("\nmodel:\n", f"\nmodel:\n{served}"))
+    assert settings_of(config.parent).model.id == "models/gpt2"
+
+
+def test_a_cell_of_a_mixed_sweep_and_an_adapter_with_a_relative_base(released, empty_store, repeat):
+    Path("study/conf/model").mkdir(parents=True)
+    Path("study/conf/model/ours.yaml").write_text("id: models/adapter\nencoding: cp1252\n")
+    with chdir("study"):
+        grid = ["model=ours,saved", "model.id=models/adapter", "hydra.sweep.dir=mixed"]
+        cli("-m", "-cd", "conf", "dataset=demo", "subset=smoke", *grid, status=1)
+    assert "Repeated with the same identity" in repeat("study/mixed/0")[0]
