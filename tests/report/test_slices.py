@@ -118,3 +118,11 @@ def test_the_text_of_other_questions_is_never_shown(with_subjects):
     write_jsonl("own.jsonl", records[::-1])
     with pytest.raises(MedqaError, match=r"own\.jsonl has changed since the runs"):
         report_of(with_subjects, with_questions=True)
+
+
+def test_of_a_table_of_leaks_only_the_kind_is_a_grouping(sliced):
+    lines = [
+        f"{x},exact,a.txt,{n},1.00,1" if n < 6 else f"{x},none,,,,0" for n, x in enumerate(IDS)
+    ]
+    Path("leaks.csv").write_text("\n".join(["item_id,leak,file,record,share,copies", *lines]))
+    assert sorted(sliced("leaks.csv")) == [("leak", "exact", 6, 2), ("leak", "none", 26, 14)]

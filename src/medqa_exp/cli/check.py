@@ -1,16 +1,22 @@
-"""How a question file is understood. Loads no model."""
+"""How a question file is understood, and whether it overlaps another. Loads no model."""
 
 import argparse
 import json
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from medqa_exp.cli.terminal import command, say
 from medqa_exp.config.compose import compose
-from medqa_exp.data.pools import OpenedPool, open_pool
-from medqa_exp.data.questions import LETTERS, TEST, Question, question_key
+from medqa_exp.config.schema import DatasetSettings
+from medqa_exp.contamination.corpus import Piece
+from medqa_exp.contamination.leaks import search, strength
+from medqa_exp.data.pools import OpenedPool, has_pool, open_pool
+from medqa_exp.data.questions import DEV, LETTERS, TEST, TRAIN, Question, question_key
+from medqa_exp.errors import MedqaError
+from medqa_exp.process import silenced
 from medqa_exp.prompts import Prompt
 
 _GROUPS_SHOWN = 5
@@ -27,14 +33,59 @@ def main(words: Sequence[str]) -> None:
     arguments = parser.parse_intermixed_args(words)
     with command():
         logging.basicConfig(format="Warning: %(message)s")
-        values = {"dataset.test_file": arguments.file}
-        settings = compose(["dataset=files", *arguments.settings], arguments.config_dir, values)
+        overrides = ["dataset=files", *arguments.settings]
+        settings = compose(overrides, arguments.config_dir, {"dataset.test_file": arguments.file})
         pool = open_pool(settings.dataset, TEST, Path.cwd())
         if arguments.json:
             for question in pool.questions:
                 print(_as_json(question))
-        else:
-            _describe(pool, Prompt.of(settings.prompt))
+            return
+        named = None
+        with suppress(MedqaError):  # some settings make no sense without a test file
+            named = compose(overrides, arguments.config_dir).dataset
+        _describe(pool, Prompt.of(settings.prompt), _overlaps(pool, settings.dataset, named))
+
+
+def _overlaps(
+    pool: OpenedPool, own: DatasetSettings, named: DatasetSettings | None
+) -> Iterator[str]:
+    """With the train file, if another is named. Otherwise this one may be a train file."""
+    root, holder = Path.cwd(), "this file"
+    train = open_pool(own, TRAIN, root) if own.train_file else pool
+    if train.origin.source != pool.origin.source:
+        yield _overlap(train, pool, holder := str(own.train_file), "this file")
+    elif named and has_pool(named, TEST):
+        yield _against(pool, named)
+    else:  # unasked, so the hub is left alone
+        medqa, demo = (compose([f"dataset={name}"]).dataset for name in ("medqa", "demo"))
+        how = "not checked against MedQA: set MEDQA_DATA_DIR, or add dataset=medqa"
+        yield _against(pool, medqa) if medqa.folder else how
+        if " none " not in (said := _against(pool, demo)):
+            yield said
+    if own.dev_file:
+        yield _overlap(train, open_pool(own, DEV, root), holder, own.dev_file)
+
+
+def _against(train: OpenedPool, dataset: DatasetSettings) -> str:
+    name = dataset.test_file or f"the test pool of {dataset.name}"
+    try:
+        with silenced("medqa_exp"):
+            return _overlap(train, open_pool(dataset, TEST, Path.cwd()), "this file", name)
+    except MedqaError as error:
+        return f"not checked against {name}. {error}"
+
+
+def _overlap(train: OpenedPool, tested: OpenedPool, holder: str, owner: str) -> str:
+    items = [question.item for question in tested.questions]
+    records = [[x.item.question, *x.item.options] for x in train.questions]
+    [found] = search(items, [Piece("", 1, "records", records)], workers=1)
+    best = {hit.question: hit for hit in sorted(found.hits, key=strength)}
+    said = f"{holder} holds {len(best) or 'none'} of the {len(items)} questions of {owner}"
+    if not best:
+        return said
+    kinds = Counter(hit.leak for hit in best.values())
+    pairs = [f"{items[x].id} as its question {best[x].record}" for x in sorted(best)[:3]]
+    return f"{said}: {kinds['exact']} exact, {kinds['near']} near (such as {'; '.join(pairs)})"
 
 
 def _as_json(question: Question) -> str:
@@ -43,7 +94,7 @@ def _as_json(question: Question) -> str:
     return json.dumps(fields | {"answer": LETTERS[question.answer]})
 
 
-def _describe(pool: OpenedPool, prompt: Prompt) -> None:
+def _describe(pool: OpenedPool, prompt: Prompt, overlaps: Iterable[str]) -> None:
     questions = pool.questions
     widths = Counter(len(question.item.options) for question in questions)
     answers = Counter(question.answer for question in questions)
@@ -58,6 +109,8 @@ def _describe(pool: OpenedPool, prompt: Prompt) -> None:
     say("Options     " + ", ".join(f"{k} in {n} questions" for k, n in sorted(widths.items())))
     say("Answers     " + ", ".join(f"{LETTERS[i]} {answers[i]}" for i in range(max(widths))))
     say(f"Duplicates  {len(questions) - len(by_key)}{examples}")
+    for overlap in overlaps:
+        say(f"Overlap     {overlap}")
     request = prompt.ask_letters(questions[0].item)
     say(f"\nThe first question, {questions[0].item.id}, as a model reads it:\n", "bold")
     say(request.context)

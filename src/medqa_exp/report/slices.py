@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -88,7 +88,15 @@ def _read(path: Path) -> dict[str, Grouping]:
         raise MedqaError(f"{path} has no grouping: beside item_id, it needs a column with values.")
     for warning in rows.warnings:
         log.warning(warning)
+    if is_of_leaks("leak", columns.get("leak", {}).values()):  # the rest says where they were found
+        return {k: x for k, x in columns.items() if k not in ("file", "record", "share", "copies")}
     return columns
+
+
+def is_of_leaks(name: str, values: Collection[str]) -> bool:
+    """Whether a grouping is one that `medqa-exp leaks` wrote."""
+    is_so_named = name.partition(" (")[0] == "leak"
+    return is_so_named and bool(values) and set(values) <= {"exact", "near", "none", UNLISTED}
 
 
 def _values(record: dict[str, Any]) -> dict[str, str]:
@@ -111,6 +119,12 @@ def slices(board: Board, fields: Mapping[str, list[str]]) -> Iterator[Slice]:
         for value in sorted(in_order(set(values)), key=UNLISTED.__eq__):
             mask = column == value
             yield Slice(name, value, int(mask.sum()), [_score(row, mask) for row in board.rows])
+
+
+def whole(board: Board, field: str) -> Slice:
+    """All the questions, to stand beside a grouping's slices."""
+    mask = np.ones(board.n_test, bool)
+    return Slice(field, "all", board.n_test, [_score(row, mask) for row in board.rows])
 
 
 def _score(row: Row, mask: np.ndarray) -> SliceScore:

@@ -9,7 +9,7 @@ from medqa_exp.report.leaderboard import Board, Entry
 from medqa_exp.report.parts import FACETS, abridged, grouped
 from medqa_exp.report.ranks import ALPHA
 from medqa_exp.report.render.table import Estimate, Line, Table
-from medqa_exp.report.slices import strong_accuracy
+from medqa_exp.report.slices import is_of_leaks, strong_accuracy, whole
 from medqa_exp.report.standings import PromptSweep
 
 METHOD = (
@@ -46,7 +46,7 @@ def sections(report: BoardReport) -> dict[str, list[Table]]:
 
 
 def board_title(board: Board) -> str:
-    return f"{board.dataset}, {board.n_test:,} questions (items {board.items_fingerprint[:8]})"
+    return f"{board.exam}, {board.n_test:,} questions (items {board.items_fingerprint[:8]})"
 
 
 def _matrices(board: Board) -> Iterator[Table]:
@@ -192,7 +192,10 @@ def _sweep(sweep: PromptSweep) -> Iterator[Table]:
 def _slices(report: BoardReport) -> Iterator[Table]:
     board = report.board
     for slices in grouped(report.slices, lambda one: one.field):
-        lines = []
+        lines, title = [], f"Accuracy by {slices[0].field}"
+        if is_of_leaks(slices[0].field, [one.value for one in slices]):
+            title += ": with the leaked questions (all) and without them (none)"
+            slices = [whole(board, slices[0].field), *slices[::-1]]
         for row, scores in zip(
             board.rows, zip(*(x.runs for x in slices), strict=True), strict=True
         ):
@@ -202,7 +205,7 @@ def _slices(report: BoardReport) -> Iterator[Table]:
             )
         headers = [", ".join(board.varying), *(f"{x.value} (n = {x.n:,})" for x in slices)]
         notes = ["Slices have Wilson's 95% intervals, which are not adjusted."]
-        yield from Table(f"Accuracy by {slices[0].field}", headers, lines, notes).split(4)
+        yield from Table(title, headers, lines, notes).split(4)
 
 
 def _suspects(report: BoardReport) -> Table:

@@ -1,0 +1,175 @@
+"""Search training data for the test questions, word for word and nearly so."""
+
+import argparse
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from shlex import quote
+from typing import Any
+
+from joblib import cpu_count
+
+from medqa_exp.cli.terminal import command, say, show_table, spelled
+from medqa_exp.config.checks import check_encoding
+from medqa_exp.config.compose import compose
+from medqa_exp.config.overrides import keys_of
+from medqa_exp.contamination.corpus import corpus_files, pieces
+from medqa_exp.contamination.leaks import COLUMNS, Findings, Hit, search, strength
+from medqa_exp.data.pools import open_pool
+from medqa_exp.data.questions import TESTED, Item
+from medqa_exp.errors import MedqaError
+from medqa_exp.process import interrupts_raise
+from medqa_exp.progress import progress
+from medqa_exp.spreadsheet import RowWriter
+
+_MOST_SHOWN = 10
+_SHORT_BYTES = 50
+
+
+def _parsed(words: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("medqa-exp leaks", description=__doc__)
+    parser.add_argument(
+        "corpus", nargs="+", help="files and folders; then any settings: dataset=demo ..."
+    )
+    parser.add_argument("--out", type=Path, required=True, help="a CSV with a row a question")
+    parser.add_argument("--hits", type=Path, help="also a CSV with a row for every copy")
+    parser.add_argument("--encoding", help="of the corpus (default: a form of Unicode)")
+    parser.add_argument("--workers", type=int, default=cpu_count(), help="default: all cores")
+    parser.add_argument("--config-dir", help="a folder of your own YAML files")
+    arguments = parser.parse_intermixed_args(words)
+    given = arguments.corpus  # a partition's folder may be called lang=en
+    arguments.settings = [x for x in given if re.match(r"\+*[\w.]+=", x) and not Path(x).exists()]
+    arguments.corpus = [Path(x).expanduser() for x in given if x not in arguments.settings]
+    if not arguments.corpus or arguments.workers < 1:
+        parser.error("it needs a file or a folder to search, and at least one worker")
+    return arguments
+
+
+def main(words: Sequence[str]) -> None:
+    arguments = _parsed(words)
+    with command(), interrupts_raise():
+        logging.basicConfig(format="Warning: %(message)s")
+        check_encoding("--encoding", arguments.encoding)
+        items, outputs = _questions(arguments), [x for x in (arguments.out, arguments.hits) if x]
+        targets = {path.expanduser().resolve() for path in outputs}
+        files = corpus_files(arguments.corpus, arguments.encoding)
+        files = [x for x in files if x.path.resolve() not in targets or not _is_ours(x.path)]
+        if len(targets) < len(outputs) or targets & {file.path.resolve() for file in files}:
+            raise MedqaError("--out and --hits must be two files, and no part of the corpus.")
+        with ExitStack() as drafts:
+            out, *every = (drafts.enter_context(_table(path)) for path in outputs)
+            tally = _Tally(items, every)
+            with progress("Searching") as advance:
+                stream = (piece for file in files for piece in pieces(file))
+                for found in search(items, stream, arguments.workers):
+                    tally.add(found)
+                    advance(1)
+            if not tally.chars.total():
+                raise MedqaError("The corpus holds no text, so nothing was searched.")
+            out.write([*COLUMNS, "copies"])
+            for place, item in enumerate(items):
+                out.write([*_row(item, tally.best.get(place)), tally.copies[place]])
+        _show(tally, len(files), arguments.out)
+
+
+def _questions(arguments: argparse.Namespace) -> list[Item]:
+    for key in keys_of(arguments.settings):
+        if key.partition(".")[0] != "dataset" and key != "subset.pool":
+            raise MedqaError(
+                f"{key} would have no effect: leaks searches for a whole pool, and takes only "
+                "dataset settings and subset.pool. If it is a path, it does not exist."
+            )
+    settings = compose(arguments.settings, arguments.config_dir)
+    pool = open_pool(settings.dataset, TESTED[settings.subset.pool], Path.cwd())
+    return [question.item for question in pool.questions]
+
+
+def _is_ours(path: Path) -> bool:
+    """An earlier search may have left its table in the corpus's folder."""
+    with path.open("rb") as file:
+        return file.read(100).startswith(",".join(COLUMNS).encode())
+
+
+@contextmanager
+def _table(path: Path) -> Iterator[RowWriter]:
+    """Opened before the search, and put in place only if that ends well."""
+    path = path.expanduser()
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("w", encoding="utf-8", errors="replace", newline="") as file:
+            yield RowWriter(file)
+        draft.replace(path)
+    except OSError as error:
+        raise MedqaError(f"Cannot write {path}: {error.strerror}.") from error
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+class _Tally:
+    """Each question's strongest copy, and their number. `tables` get every copy."""
+
+    def __init__(self, items: Sequence[Item], tables: Sequence[RowWriter]) -> None:
+        self.items, self._tables, self.chars = items, tables, Counter[str]()
+        self.best, self.copies = dict[int, Hit](), Counter[int]()
+        self.doubts: dict[str, Counter[str]] = defaultdict(Counter)
+        for table in tables:
+            table.write(COLUMNS)
+
+    def add(self, found: Findings) -> None:
+        self.chars[found.file] += found.n_chars
+        for kind, count in (+found.doubts).items():
+            self.doubts[kind][found.file] += count
+        for hit in found.hits:
+            self.copies[hit.question] += 1
+            self.best[hit.question] = max(self.best.get(hit.question, hit), hit, key=strength)
+            for table in self._tables:
+                table.write(_row(self.items[hit.question], hit))
+
+
+def _row(item: Item, hit: Hit | None) -> list[Any]:
+    if hit is None:
+        return [item.id, "none", "", "", ""]
+    return [item.id, hit.leak, hit.file, hit.record, f"{hit.share:.2f}"]
+
+
+def _show(tally: _Tally, n_files: int, out: Path) -> None:
+    items, kinds = tally.items, Counter(hit.leak for hit in tally.best.values())
+    files = "one file" if n_files == 1 else f"{n_files:,} files"
+    say(
+        f"Of {len(items):,} questions, {kinds['exact']:,} are exact leaks and {kinds['near']:,} "
+        f"near ones, in {tally.chars.total():,} characters of {files}.",
+        "bold",
+    )
+    if leaked := sorted(tally.best):
+        say()
+        rows = (_row(items[place], tally.best[place]) for place in leaked[:_MOST_SHOWN])
+        show_table(COLUMNS, (list(map(str, row)) for row in rows))
+        say(f"and {len(leaked) - _MOST_SHOWN:,} more\n" * (len(leaked) > _MOST_SHOWN))
+    for warning in _warnings(tally):
+        say(f"Warning: {warning}", "yellow", stderr=True)
+    say(f"Wrote {out}. For accuracy without them: {spelled('report')} --slices {quote(str(out))}")
+    say("A paraphrase or a translation is not found, nor what a base model was trained on.", "dim")
+
+
+def _warnings(tally: _Tally) -> Iterator[str]:
+    if files := tally.doubts["encoding"]:
+        yield (
+            f"{_listed(files)}: not UTF-8, so a copy may be missed, or called near where it is "
+            "exact. Name the encoding, as in --encoding cp1252."
+        )
+    if files := tally.doubts["json"]:
+        yield f"{_listed(files)}: {files.total():,} lines are not JSON, and were searched as text."
+    if textless := [file for file, count in tally.chars.items() if not count]:
+        yield f"{_listed(textless)}: no text. For token ids, search what they were made from."
+    texts = [tally.items[place].question for place, x in tally.best.items() if x.leak == "exact"]
+    if short := sum(len(text.encode()) < _SHORT_BYTES for text in texts):
+        yield f"{short:,} exact leaks are very short questions, which may stand there by chance."
+
+
+def _listed(files: Collection[str]) -> str:
+    return ", ".join(list(files)[:3]) + f" and {len(files) - 3:,} more" * (len(files) > 3)
