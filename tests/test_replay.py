@@ -58,7 +58,7 @@ def test_both_configs_repeat_the_run_in_another_folder(tiny, empty_store, repeat
     first = read_result(Path("project/out"))
     assert first.params["prompt.system"] == "${x}"
     downloaded = alone(next(Path("project/mlruns").rglob("config.yaml")), "downloads")
-    output, again = repeat(downloaded)
+    _, again = repeat(downloaded)
     assert (again["tags"]["identity"], again["model"]) == (first.tags["identity"], first.model)
     Path("project").rename("moved")
     output, again = repeat("moved/out/.hydra")

@@ -47,11 +47,11 @@ def pinned_comment(tags: Mapping[str, str]) -> str:
 
 def saved_run(folder: str, name: str) -> SavedRun | None:
     """None for a primary config of the user's own, which has a defaults list."""
+    if "://" in folder:  # such as pkg://, which is Hydra's to find
+        return None
     home = Path(folder).expanduser().absolute()
     name = name if name.endswith((".yaml", ".yml")) else f"{name}.yaml"
     path = next((x for x in (home, home / name, home / ".hydra" / name) if x.is_file()), None)
-    if "://" in folder:  # such as pkg://, which is Hydra's to find
-        return None
     if path is None:
         raise MedqaError(
             f"There is no {home / name}. Give --config-path the folder of one run, such as "
@@ -71,9 +71,8 @@ def saved_run(folder: str, name: str) -> SavedRun | None:
     tags = json.loads(pinned[1]) if pinned else result.get("tags", {})
     if pinned or (config["prompt"].get("name") and config == result.get("config")):
         config = _as_text(config)  # resolved once already
-    config["prompt"]["name"] = config["prompt"].get("name") or result.get("params", {}).get(
-        "prompt"
-    )
+    if not config["prompt"].get("name"):  # a Ray worker's hydra.yaml stays on its own disk
+        config["prompt"]["name"] = result.get("params", {}).get("prompt")
     is_its_own = "identity" in tags and result.get("tags", {}).get("identity") == tags["identity"]
     return SavedRun(path, config, tags, hydra.get("hydra", {}), run if is_its_own else None)
 
@@ -147,14 +146,11 @@ def _find_paths(config: dict[str, Any], run: SavedRun, typed: Collection[str]) -
             if key == "model.id" and now.is_dir():
                 model["label"] = model.get("label") or was
             config[group][name] = literal(str(now))
-    with suppress(OSError, ValueError, KeyError, TypeError):  # then it is no adapter
-        named = json.loads(Path(model["id"], "adapter_config.json").read_bytes())
-        if (
-            is_ours
-            and not model.get("base")
-            and (base := _moved(named["base_model_name_or_path"], run, None))
-        ):
-            model["base"] = literal(str(base))
+    if is_ours and not model.get("base"):
+        with suppress(OSError, ValueError, KeyError, TypeError):  # then it is no adapter
+            adapter = json.loads(Path(model["id"], "adapter_config.json").read_bytes())
+            if base := _moved(adapter["base_model_name_or_path"], run, None):
+                model["base"] = literal(str(base))
     # The package's own folder, and MEDQA_DATA_DIR, differ from machine to machine.
     if usual := shipped("dataset").get(dataset.get("name"), {}).get("folder"):
         source = Path(run.tags.get("test_source", ""))

@@ -125,10 +125,8 @@ class Matcher:
         size, upto = len(question.letters), 0
         while (start := letters.find(question.letters, upto)) >= 0:
             rest += [match for match in matches if upto <= match[1] and match[2] <= start]
-            upto = start + size
-            yield Copy(
-                place, start, upto, 1.0, True, question.is_near(letters, start, question.n_grams)
-            )
+            upto, is_near = start + size, question.is_near(letters, start, question.n_grams)
+            yield Copy(place, start, upto, 1.0, True, is_near)
         rest += [match for match in matches if upto <= match[1]]
         first = 0
         while first < len(rest):
