@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+ADAPTER_CONFIG = "adapter_config.json"
 # checkpoint-500, global_step500, iter_0000500, epoch=1-step=500, step10k; or else epoch-3, 500.
 _NUMBER = r"[-_= ]?(\d+)(k?)(?![a-z\d]|\.\d)"
 _STEP_IN_NAME = [
@@ -21,7 +22,7 @@ def natural(name: str) -> list[str | float]:
 
 
 def is_model(folder: Path) -> bool:
-    return (folder / "config.json").is_file() or (folder / "adapter_config.json").is_file()
+    return (folder / "config.json").is_file() or (folder / ADAPTER_CONFIG).is_file()
 
 
 def models_in(folder: Path) -> list[str]:

@@ -12,7 +12,7 @@ from medqa_exp.cli.terminal import command, say
 from medqa_exp.config.compose import compose
 from medqa_exp.config.schema import DatasetSettings
 from medqa_exp.contamination.corpus import Piece
-from medqa_exp.contamination.leaks import search, strength
+from medqa_exp.contamination.leaks import search, strongest
 from medqa_exp.data.pools import OpenedPool, has_pool, open_pool
 from medqa_exp.data.questions import DEV, LETTERS, TEST, TRAIN, Question, question_key
 from medqa_exp.errors import MedqaError
@@ -79,7 +79,7 @@ def _overlap(train: OpenedPool, tested: OpenedPool, holder: str, owner: str) -> 
     items = [question.item for question in tested.questions]
     records = [[x.item.question, *x.item.options] for x in train.questions]
     [found] = search(items, [Piece("", 1, "records", records)], workers=1)
-    best = {hit.question: hit for hit in sorted(found.hits, key=strength)}
+    best = strongest(found.hits)
     said = f"{holder} holds {len(best) or 'none'} of the {len(items)} questions of {owner}"
     if not best:
         return said

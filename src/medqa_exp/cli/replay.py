@@ -12,10 +12,10 @@ from medqa_exp.tracking.result import Result, read_result
 
 # Each part of an identity, and the keys with which a user changes it on purpose.
 _PARTS = {
-    "items": ("the questions", r"subset\.(seed|n_test|pool)"),
-    "model": ("the model", r"model\.(revision|dtype|quantization|max_length)"),
-    "prompt": ("the prompt", r"prompt\..*|protocol\.raw"),
-    "protocol": ("the protocol or its train questions", r"(protocol|subset)\..*"),
+    "items_fingerprint": ("the questions", r"subset\.(seed|n_test|pool)"),
+    "model_fingerprint": ("the model", r"model\.(revision|dtype|quantization|max_length)"),
+    "prompt_fingerprint": ("the prompt", r"prompt\..*|protocol\.raw"),
+    "protocol_fingerprint": ("the protocol or its train questions", r"(protocol|subset)\..*"),
 }
 
 
@@ -29,8 +29,7 @@ def show_likeness(saved: SavedRun, results: Sequence[Result], overrides: Sequenc
     if result.tags["identity"] == saved.tags["identity"]:
         say(f"Repeated with the same identity. {_agreement(saved, result)}".strip(), "bold")
         return True
-    tags = {f"{part}_fingerprint": said for part, said in _PARTS.items()}
-    changed = [said for tag, said in tags.items() if result.tags[tag] != saved.tags.get(tag)]
+    changed = [said for tag, said in _PARTS.items() if result.tags[tag] != saved.tags.get(tag)]
     typed = keys_of(overrides)
     unasked = [name for name, keys in changed if not any(re.fullmatch(keys, x) for x in typed)]
     if unasked:

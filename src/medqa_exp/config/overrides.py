@@ -68,7 +68,7 @@ def spell_out_model(overrides: Sequence[str], options: Callable[[str], list[str]
         if override.startswith("model="):
             parsed = OverridesParser.create().parse_override(override)
             if not parsed.is_sweep_override() and _is_address(str(parsed.value()), options):
-                if any(other.lstrip("+").startswith("model.id=") for other in overrides):
+                if "model.id" in keys_of(overrides):
                     raise MedqaError(f"{override} and model.id both name the model. Keep one.")
                 spelt += ["model=hf", override.replace("model=", "model.id=", 1)]
                 continue

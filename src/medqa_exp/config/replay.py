@@ -12,6 +12,7 @@ import yaml
 from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
+from medqa_exp.checkpoints import ADAPTER_CONFIG
 from medqa_exp.config.messages import config_errors
 from medqa_exp.config.open_keys import without_idle_keys
 from medqa_exp.config.overrides import keys_of, literal
@@ -148,7 +149,7 @@ def _find_paths(config: dict[str, Any], run: SavedRun, typed: Collection[str]) -
             config[group][name] = literal(str(now))
     if is_ours and not model.get("base"):
         with suppress(OSError, ValueError, KeyError, TypeError):  # then it is no adapter
-            adapter = json.loads(Path(model["id"], "adapter_config.json").read_bytes())
+            adapter = json.loads(Path(model["id"], ADAPTER_CONFIG).read_bytes())
             if base := _moved(adapter["base_model_name_or_path"], run, None):
                 model["base"] = literal(str(base))
     # The package's own folder, and MEDQA_DATA_DIR, differ from machine to machine.

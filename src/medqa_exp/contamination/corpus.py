@@ -61,9 +61,9 @@ def corpus_files(paths: Sequence[Path], encoding: str | None) -> list[File]:
 def _walk(paths: Iterable[Path], seen: set[Path], *, named: bool = True) -> Iterator[Path]:
     for path in paths:
         is_media = str(mimetypes.guess_type(path.name)[0]).startswith(("image", "audio", "video"))
-        if path.resolve() in seen or (not named and path.name.startswith(".")):
+        if (real := path.resolve()) in seen or (not named and path.name.startswith(".")):
             continue
-        seen.add(path.resolve())
+        seen.add(real)
         if path.is_dir():
             yield from _walk(sorted(path.iterdir()), seen, named=False)
         elif not path.is_file():

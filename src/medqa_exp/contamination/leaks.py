@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate, chain, islice
 from typing import Any, NamedTuple
 
@@ -87,13 +88,18 @@ def search_piece(matcher: Matcher, piece: Piece) -> Findings:
         text = "\n".join(_strings(record))
         found.n_chars += len(text)
         if hits := [hit for hit, _ in _Text(text).hits(matcher)]:
-            best = {hit.question: hit for hit in sorted(hits, key=strength)}
-            found.hits += (hit._replace(file=piece.file, record=number) for hit in best.values())
+            best = strongest(hits).values()
+            found.hits += (hit._replace(file=piece.file, record=number) for hit in best)
     return found
 
 
 def strength(hit: Hit) -> tuple[bool, float]:
     return hit.leak == "exact", hit.share
+
+
+def strongest(hits: Iterable[Hit]) -> dict[int, Hit]:
+    """By question."""
+    return {hit.question: hit for hit in sorted(hits, key=strength)}
 
 
 def _records(piece: Piece, found: Findings) -> Iterator[Any]:
@@ -151,8 +157,12 @@ class _Text:
                 (Hit(question, "exact", 1.0), x.start()) for x in pattern.finditer(self.text)
             )
 
+    @cached_property
+    def _letters_before(self) -> list[int]:
+        return [0, *accumulate(map(len, self._blocks))]
+
     def _place(self, letter: int) -> int:
-        before = [0, *accumulate(map(len, self._blocks))]
+        before = self._letters_before
         block = bisect_right(before, letter) - 1
         start = block * _BLOCK
 

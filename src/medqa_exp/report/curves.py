@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from medqa_exp.errors import MedqaError
-from medqa_exp.report.leaderboard import Board, Row
+from medqa_exp.report.leaderboard import Board, Entry, Row
 from medqa_exp.report.parts import grouped
 from medqa_exp.report.series import Track
 
@@ -19,9 +19,13 @@ class Curve:
     superseded: list[Row]  # earlier runs of those steps, on other weights or by another route
 
     @property
-    def best_step(self) -> int:
+    def entries(self) -> list[Entry]:
+        return [row.entry for row in self.points.values()]
+
+    @property
+    def best(self) -> Row:
         """The earliest of equals."""
-        return max(self.points, key=lambda step: self.points[step].entry.accuracy)
+        return max(self.points.values(), key=lambda row: row.entry.accuracy)
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ def _on_test(dev: Curve, found: Sequence[Curve]) -> Iterator[tuple[Board, Row]]:
 
 
 def _choice(dev: Curve, rivals: list[tuple[Board, Row]]) -> Choice:
-    best = dev.points[dev.best_step]
+    best = dev.best
     at_step = [(board, row) for board, row in rivals if row.step == best.step]
     tests = [(board, row) for board, row in at_step if row.entry.revision == best.entry.revision]
     problem = "was tested with other weights than on dev" if at_step else "has no test run"

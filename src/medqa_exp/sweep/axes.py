@@ -40,9 +40,10 @@ def _values(override: Override, loader: Any) -> list[str]:
     if not override.is_discrete_sweep():
         raise MedqaError(f"{override.input_line} is no grid: list its values.")
     key, pattern = override.key_or_group, override.value()
-    values = list(override.sweep_string_iterator())  # for a glob, the options of a config group
+    if values := list(override.sweep_string_iterator()):  # for a glob, a config group's options
+        return values
     may_be_paths = key == "model" or not loader.get_group_options(key)
-    if not values and isinstance(pattern, Glob) and may_be_paths:
+    if isinstance(pattern, Glob) and may_be_paths:
         paths = sorted(set(_paths(pattern)), key=natural)
         if key in ("model", "model.id") and any(is_model(Path(path)) for path in paths):
             paths = [path for path in paths if Path(path).is_dir()]

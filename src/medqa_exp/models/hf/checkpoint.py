@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from medqa_exp import hub
-from medqa_exp.checkpoints import models_in
+from medqa_exp.checkpoints import ADAPTER_CONFIG, models_in
 from medqa_exp.config.overrides import typed
 from medqa_exp.errors import MedqaError
 from medqa_exp.models.cache import Cache
@@ -27,8 +27,6 @@ from medqa_exp.models.hf.sources import (
 
 if TYPE_CHECKING:
     from medqa_exp.models.hf.backend import HuggingFace
-
-ADAPTER_CONFIG = "adapter_config.json"
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def _board(report: BoardReport) -> dict[str, Any]:
 
 
 def _curve(curve: Curve) -> dict[str, Any]:
-    entries = [row.entry for row in curve.points.values()]
+    entries = curve.entries
     where = {key: getattr(curve.board, key) for key in ("pool", *_BOARD)}
     columns = {key: [getattr(x, key) for x in entries] for key in ("accuracy", "ci_low", "ci_high")}
     runs = {"steps": list(curve.points), "run_ids": [entry.run_id for entry in entries]}
@@ -48,10 +48,9 @@ def _curve(curve: Curve) -> dict[str, Any]:
 
 
 def _choice(choice: Choice) -> dict[str, Any]:
-    step = choice.dev.best_step
-    dev, test = choice.dev.points[step].entry, next((x.entry for _, x in choice.tests), None)
+    dev, test = choice.dev.best.entry, next((x.entry for _, x in choice.tests), None)
     return _track(choice.dev) | {
-        "step": step,
+        "step": choice.dev.best.step,
         "dev_run_id": dev.run_id,
         "dev_accuracy": dev.accuracy,
         "test_run_id": test and test.run_id,

@@ -53,7 +53,7 @@ def _span(section: Sequence[Table]) -> tuple[float, float]:
 
 
 def _accuracy_span(chart: training.Chart) -> tuple[float, float]:
-    entries = [row.entry for curve in chart.curves for row in curve.points.values()]
+    entries = [entry for curve in chart.curves for entry in curve.entries]
     return _rounded([y for x in entries for y in (x.ci_low, x.ci_high) if y is not None])
 
 

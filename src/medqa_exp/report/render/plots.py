@@ -57,7 +57,7 @@ def _curves(chart: Chart) -> Figure:
     figure = Figure(figsize=(4.2, 2.6))
     axes = figure.add_subplot(xlabel="Step", ylabel="Accuracy, with its interval")
     for curve, label, style in zip(chart.curves, chart.labels, cycle(["-o", "--s"])):
-        steps, entries = list(curve.points), [row.entry for row in curve.points.values()]
+        steps, entries = list(curve.points), curve.entries
         [line] = axes.plot(steps, [x.accuracy for x in entries], style, label=label, markersize=3)
         low, high = np.array([(x.ci_low, x.ci_high) for x in entries]).T
         if len(steps) > 1:

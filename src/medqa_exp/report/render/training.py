@@ -40,7 +40,7 @@ def charts(report: Report) -> list[Chart]:
     """One step is no curve."""
     groups = grouped(report.curves, lambda curve: curve.track)
     groups = [same for same in groups if any(len(curve.points) > 1 for curve in same)]
-    chosen = {choice.dev.track: choice.dev.best_step for choice in report.choices}
+    chosen = {choice.dev.track: choice.dev.best.step for choice in report.choices}
     return [
         Chart(
             same[0].track.name_among([x[0].track for x in groups]),
@@ -64,10 +64,10 @@ def choice_tables(report: Report) -> list[Table]:
     """One table, if steps were chosen."""
     tracks, lines = [choice.dev.track for choice in report.choices], []
     for choice in report.choices:
-        dev, step = choice.dev, choice.dev.best_step
+        dev, best = choice.dev, choice.dev.best
         on_test = [f"{_accuracy(row)}, n = {board.n_test:,}" for board, row in choice.tests]
-        cells = [dev.track.name_among(tracks), str(step), str(len(dev.points))]
-        cells += [f"{_accuracy(dev.points[step])}, n = {dev.board.n_test:,}", [*on_test, "–"][0]]
+        cells = [dev.track.name_among(tracks), str(best.step), str(len(dev.points))]
+        cells += [f"{_accuracy(best)}, n = {dev.board.n_test:,}", [*on_test, "–"][0]]
         lines.append(Line(cells, list(_warnings(choice))))
     headers = ["series", "step", "steps tried", "dev", "test"]
     finding = (
@@ -86,7 +86,7 @@ def _accuracy(row: Row) -> str:
 
 
 def _warnings(choice: Choice) -> Iterator[str]:
-    best = choice.dev.points[choice.dev.best_step]
+    best = choice.dev.best
     if choice.problem:
         setting = shlex.quote(f"model.id={typed(Path(best.runs[0].params['model.id']))}")
         yield (
