@@ -78,7 +78,7 @@ if __name__ == "__main__":
         quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
         for flags in ((), ("--with-questions",)):
-            made = measure("-m", "medqa_exp.report", "--html", "r.html", *flags, cwd=folder)
+            made = measure("-m", "medqa_exp", "report", "--html", "r.html", *flags, cwd=folder)
             uses = [use(browser, folder / "r.html") for _ in range(3)]
             times = (f"{x} {statistics.median(one[x] for one in uses):.2f} s" for x in uses[0])
             size = (folder / "r.html").stat().st_size / 1e6

@@ -70,7 +70,7 @@ def save(series):
 def leaderboard(folder):
     _, result = run_product(*DEMO, cwd=folder)
     measure(Path(__file__).resolve(), "--fill", result.mlflow_run_id, cwd=folder)
-    runs = [measure("-m", "medqa_exp.report", "--no-comparisons", cwd=folder) for _ in range(3)]
+    runs = [measure("-m", "medqa_exp", "report", "--no-comparisons", cwd=folder) for _ in range(3)]
     seconds = statistics.median(run.seconds for run in runs)
     report("leaderboard of 2,000 runs", f"{seconds:.1f} s, median of 3")
 
@@ -102,7 +102,7 @@ def files(folder):
         for count in (20_000, 200_000):
             path = folder / f"exam.{suffix}"
             measure(Path(__file__).resolve(), "--write", path, count, cwd=folder)
-            run = measure("-m", "medqa_exp.check", path, cwd=folder)
+            run = measure("-m", "medqa_exp", "check", path, cwd=folder)
             figures.append(f"{count:,}: {run.seconds:.1f} s, {run.megabytes:.0f} MB")
         report(f"check, {suffix}", "; ".join(figures))
 

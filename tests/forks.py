@@ -17,7 +17,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["forks"])
 
 if "multiprocessing.forkserver" in " ".join(sys.orig_argv):
-    import_module("medqa_exp.process").quiet_libraries()
+    import_module("medqa_exp.base.process").quiet_libraries()
     for name in _HEAVY:
         import_module(name)
 

@@ -15,7 +15,7 @@ from medqa_exp.metrics.accuracy import summary
 from medqa_exp.metrics.predictions import Predictions
 from medqa_exp.report.build import Wishes, build_report
 from medqa_exp.report.render.data import as_json
-from medqa_exp.report.selection import select
+from medqa_exp.report.study.selection import select
 from medqa_exp.tracking.store import StoredRun
 
 HOSTILE = "=1+1 <script>document.title='run'</script> | [red]x $_{&#%^~\\ β考"

@@ -6,7 +6,7 @@ import pytest
 from helpers import cli, client, on_demo, results, run, stored_runs
 
 from medqa_exp import MedqaError
-from medqa_exp.checkpoints import series_and_step, step_in_name
+from medqa_exp.models.checkpoints import series_and_step, step_in_name
 from medqa_exp.sweep.axes import cells_of
 
 
@@ -88,5 +88,5 @@ def test_a_sweep_over_checkpoints_on_both_pools(tiny, store):
     assert "pool" in first.tags["off_reference"]
     [used] = client().get_run(first.id).inputs.dataset_inputs
     assert used.dataset.name == "demo-dev"
-    shown = cli("--item", "demo-dev-0031", "model=run1/checkpoint-20", module="medqa_exp.show")
+    shown = cli("show", "--item", "demo-dev-0031", "model=run1/checkpoint-20")
     assert "number needed to treat" in shown

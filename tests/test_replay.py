@@ -15,10 +15,10 @@ from hub_stand_in import COMMIT
 from scripted_server import command, scripted
 
 from medqa_exp import MedqaError
-from medqa_exp.config import replay
 from medqa_exp.config.compose import _own_hydra, compose, new_command, with_search_path
-from medqa_exp.config.consent import NotRepeated
 from medqa_exp.config.settings import to_settings
+from medqa_exp.sweep import replay
+from medqa_exp.sweep.consent import NotRepeated
 from medqa_exp.tracking.result import read_result
 
 
@@ -169,7 +169,7 @@ RISKS = [
     ({"dataset": {"aliases": ["${oc.env:MINE}"]}}, ["dataset.aliases"]),
     ({"protocol": {"name": "own", "_target_": "theirs.Own"}}, ["protocol._target_"]),
     ({"metric": {"functions": {"x": "theirs.metric"}}}, ["metric.functions.x"]),
-    ({"metric": {"functions": {"x": "medqa_exp.errors.os.getpid"}}}, ["metric.functions.x"]),
+    ({"metric": {"functions": {"x": "medqa_exp.base.errors.os.getpid"}}}, ["metric.functions.x"]),
 ]
 
 

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from medqa_exp.api import evaluate
+    from medqa_exp.base.errors import MedqaError
     from medqa_exp.callback import DevCallback
-    from medqa_exp.errors import MedqaError
     from medqa_exp.metrics.predictions import Predictions
     from medqa_exp.tracking.result import Result
 
 __all__ = ["DevCallback", "MedqaError", "Predictions", "Result", "evaluate"]
 _HOMES = {
     "DevCallback": "callback",
-    "MedqaError": "errors",
+    "MedqaError": "base.errors",
     "Predictions": "metrics.predictions",
     "Result": "tracking.result",
     "evaluate": "api",

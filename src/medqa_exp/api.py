@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.compose import compose, new_command
 from medqa_exp.config.overrides import literal, quoted
 from medqa_exp.config.schema import IN_MEMORY
-from medqa_exp.errors import MedqaError
 from medqa_exp.run import run_cell
 from medqa_exp.tracking.cell import Cell
 from medqa_exp.tracking.connection import tracking_uri

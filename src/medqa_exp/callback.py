@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from medqa_exp.api import evaluate
+from medqa_exp.base.errors import MedqaError, explain
 from medqa_exp.config.compose import compose
 from medqa_exp.data.subset import load_exam
-from medqa_exp.errors import MedqaError, explain
 from medqa_exp.models.hf.in_memory import JustSaved
 from medqa_exp.models.hf.saves import SaveListener
 from medqa_exp.tracking.connection import tracking_uri

@@ -9,10 +9,10 @@ from dataclasses import asdict
 from functools import cache
 from typing import Any
 
+from medqa_exp.base.digest import digest
 from medqa_exp.config.schema import ModelSettings, OpenGroup, Settings, in_package
 from medqa_exp.data.questions import fingerprint
 from medqa_exp.data.subset import Exam
-from medqa_exp.digest import digest
 from medqa_exp.models.capabilities import ModelInfo
 from medqa_exp.prompts import Prompt
 

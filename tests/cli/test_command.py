@@ -98,9 +98,7 @@ def test_the_script_is_the_same_program():
     assert shown == cli("--help")
     assert all(f"medqa-exp {name} " in shown for name in ("report", "show", "check", "sync"))
     check = ["check", DEMO / "test.jsonl", "+metric.functions.one=mine.one"]
-    assert subprocess.check_output([*script, *check], text=True) == cli(
-        *check[1:], module="medqa_exp.check"
-    )
+    assert subprocess.check_output([*script, *check], text=True) == cli(*check)
 
 
 def test_flags_may_stand_anywhere(tiny, store):
@@ -117,7 +115,7 @@ def test_flags_may_stand_anywhere(tiny, store):
 def test_show_needs_no_weights(tiny):
     shutil.copytree(tiny("llama"), "model", ignore=shutil.ignore_patterns("*.safetensors"))
     settings = [*on_demo("model"), "subset=full", "prompt=chat", "prompt.system=Hello"]
-    output = cli(*settings, "--item", "demo-test-0002", module="medqa_exp.show")
+    output = cli("show", *settings, "--item", "demo-test-0002")
     assert "<s>[system]\nHello\n[user]\nQuestion: A 27-year-old man is found" in output
     assert "Answer:\n[assistant]\n\n" in output
     assert 'D  "D"' in output

@@ -16,11 +16,11 @@ import pyarrow.feather
 import pyarrow.parquet
 import pytest
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.contamination import corpus, json_records
 from medqa_exp.contamination.files import open_corpus
 from medqa_exp.contamination.leaks import search
 from medqa_exp.data.questions import Item
-from medqa_exp.errors import MedqaError
 
 PARTS = [
     "A 54-year-old sailor comes to the café's clinic with bleeding gums for three weeks.",

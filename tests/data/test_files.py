@@ -188,13 +188,12 @@ def test_the_shared_layouts(shared):
 @pytest.mark.slow
 def test_the_check_command():
     rows = [{"question": "Same?", "options": ["x", "y", "z"], "cop": cop} for cop in (1, 2)]
-    check = {"module": "medqa_exp.check"}
     write_jsonl("exam (1).json", rows)
-    assert "dataset.answer_base" in cli("exam (1).json", status=1, **check)
-    output = cli("exam (1).json", "dataset.answer_base=1", **check)
+    assert "dataset.answer_base" in cli("check", "exam (1).json", status=1)
+    output = cli("check", "exam (1).json", "dataset.answer_base=1")
     for text in ("cop (number from 1)", "A 1, B 1, C 0", "Duplicates  1", "Same?\nA. x\nB. y"):
         assert text in output
-    lines = cli("exam (1).json", "--json", "dataset.answer_base=0", **check).splitlines()
+    lines = cli("check", "exam (1).json", "--json", "dataset.answer_base=0").splitlines()
     assert json.loads(lines[1]) == {
         "item_id": "files-test-0001",
         "question": "Same?",

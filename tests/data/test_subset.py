@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from helpers import DEMO, read, write_jsonl
 
-from medqa_exp import MedqaError, reference
+from medqa_exp import MedqaError
+from medqa_exp.config import reference
 from medqa_exp.config.compose import compose
 from medqa_exp.config.schema import DatasetSettings, SubsetSettings
 from medqa_exp.data.pools import open_pool

@@ -13,10 +13,10 @@ from studies import board_of, cell, report_of, rows
 
 from medqa_exp import MedqaError
 from medqa_exp.metrics.intervals import bootstrap
-from medqa_exp.metrics.scorecards import Scorecard
 from medqa_exp.models.hf.backend import HuggingFace
-from medqa_exp.report.ranks import letter_groups
 from medqa_exp.report.render.markdown import as_markdown
+from medqa_exp.statistics.ranks import letter_groups
+from medqa_exp.statistics.scorecards import Scorecard
 
 
 @pytest.fixture

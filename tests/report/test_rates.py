@@ -15,8 +15,8 @@ from studies import Shelf, cell
 
 from medqa_exp.report.build import Wishes, build_report
 from medqa_exp.report.render.tables import sections
-from medqa_exp.report.selection import Selection
-from medqa_exp.report.sheets import sheet_of
+from medqa_exp.report.study.answers import sheet_of
+from medqa_exp.report.study.selection import Selection
 
 STUDIES, QUESTIONS = int(os.environ.get("MEDQA_STUDIES", 120)), 400
 PROMPTS, PROTOCOLS = ("reference", "numbers", "instruction"), ("zero_shot", "rotated", "few_shot")

@@ -90,7 +90,7 @@ def test_ray_and_the_report_on_a_server(tiny, server):
         assert (node / "sweep/0/result.json").exists()  # it ran there, in another folder
         again = [*on_demo(tiny("llama")), "dataset.test_file=exam.jsonl", "tracking.experiment=ray"]
         output += cli(*again, env=env)
-        report = cli("--experiment", "ray", module="medqa_exp.report", env=env)
+        report = cli("report", "--experiment", "ray", env=env)
         assert "inconclusive" in report
         runs = stored_runs(server[0], ["ray"])
         assert sorted(run.status for run in runs) == ["FAILED", "FINISHED", "FINISHED"]
@@ -146,9 +146,8 @@ def test_a_server_that_goes_down_later_costs_no_result(tiny, server):
     assert [(x["status"], bool(x["mlflow_run_id"])) for x in results()] == [
         ("finished", logged) for logged in (True, False, False)
     ]
-    sync = {"module": "medqa_exp.sync", "env": with_password(server[0])}
-    assert "2 logged" in cli("outputs", **sync)
-    assert "0 logged" in cli("outputs", **sync)
+    assert "2 logged" in cli("sync", "outputs", env=with_password(server[0]))
+    assert "0 logged" in cli("sync", "outputs", env=with_password(server[0]))
     runs = stored_runs(server[0], ["outage"])
     assert [(x.id, x.status, x.metrics) for x in runs] == [
         (x["mlflow_run_id"], "FINISHED", x["metrics"]) for x in results()

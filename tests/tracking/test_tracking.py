@@ -9,7 +9,7 @@ import yaml
 from helpers import DEMO, client, read_jsonl, results, run, stored_runs, write_jsonl
 
 from medqa_exp import MedqaError
-from medqa_exp.errors import redact
+from medqa_exp.base.errors import redact
 from medqa_exp.tracking.result import read_result, write_result
 
 

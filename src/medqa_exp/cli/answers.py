@@ -4,15 +4,15 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.cli.terminal import say, show_table
 from medqa_exp.data.questions import LETTERS
-from medqa_exp.errors import MedqaError
-from medqa_exp.report.explorer import named_sheets
-from medqa_exp.report.leaderboard import Board, boards
-from medqa_exp.report.questions import find_questions
+from medqa_exp.report.findings.explorer import named_sheets
 from medqa_exp.report.render.tables import board_title
-from medqa_exp.report.selection import select
-from medqa_exp.report.sheets import NO_ANSWER, read_sheets
+from medqa_exp.report.study.answers import NO_ANSWER, read_sheets
+from medqa_exp.report.study.boards import Board, boards
+from medqa_exp.report.study.questions import find_questions
+from medqa_exp.report.study.selection import select
 from medqa_exp.tracking.connection import tracking_uri
 from medqa_exp.tracking.store import Store
 

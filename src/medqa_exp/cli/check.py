@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from medqa_exp.base.errors import MedqaError
+from medqa_exp.base.process import silenced
 from medqa_exp.cli.terminal import command, say
 from medqa_exp.config.compose import compose
 from medqa_exp.config.schema import DatasetSettings
@@ -16,8 +18,6 @@ from medqa_exp.contamination.corpus import Piece
 from medqa_exp.contamination.leaks import search
 from medqa_exp.data.pools import OpenedPool, has_pool, open_pool
 from medqa_exp.data.questions import DEV, LETTERS, TEST, TRAIN, Question, question_key
-from medqa_exp.errors import MedqaError
-from medqa_exp.process import silenced
 from medqa_exp.prompts import Prompt
 
 _GROUPS_SHOWN = 5

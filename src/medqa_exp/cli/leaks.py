@@ -12,6 +12,10 @@ from typing import Any
 
 from joblib import cpu_count
 
+from medqa_exp.base.errors import MedqaError
+from medqa_exp.base.escaping import RowWriter
+from medqa_exp.base.process import interrupts_raise
+from medqa_exp.base.progress import progress
 from medqa_exp.cli.terminal import command, say, show_table, spelled
 from medqa_exp.config.checks import check_encoding
 from medqa_exp.config.compose import compose
@@ -22,10 +26,6 @@ from medqa_exp.contamination.files import listed, open_corpus
 from medqa_exp.contamination.leaks import COLUMNS, Findings, search
 from medqa_exp.data.pools import open_pool
 from medqa_exp.data.questions import TESTED, Item
-from medqa_exp.errors import MedqaError
-from medqa_exp.process import interrupts_raise
-from medqa_exp.progress import progress
-from medqa_exp.spreadsheet import RowWriter
 
 _MOST_SHOWN = 10
 _SHORT_BYTES = 50

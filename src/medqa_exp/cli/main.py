@@ -13,8 +13,8 @@ COMMANDS = {
 }
 
 
-def main(*first: str) -> None:
-    words = [*first, *sys.argv[1:]]
+def main() -> None:
+    words = sys.argv[1:]
     # As `python -m` does, so that a user's own classes and metrics are found.
     if not sys.flags.safe_path and str(Path.cwd()) not in sys.path and _may_import_here(words):
         sys.path.insert(0, str(Path.cwd()))

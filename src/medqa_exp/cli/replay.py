@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.cli.terminal import say
 from medqa_exp.config.overrides import keys_of
-from medqa_exp.config.replay import SavedRun
-from medqa_exp.errors import MedqaError
+from medqa_exp.sweep.replay import SavedRun
 from medqa_exp.tracking.result import Result, read_result
 
 # Each part of an identity, and the keys with which a user changes it on purpose.

@@ -5,8 +5,9 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from medqa_exp.base.errors import MedqaError
+from medqa_exp.base.whole_files import write_whole
 from medqa_exp.cli.terminal import command, say, show_table
-from medqa_exp.errors import MedqaError
 from medqa_exp.report.build import Report, Wishes, build_report
 from medqa_exp.report.render import data, tables
 from medqa_exp.report.render.html import as_html
@@ -14,10 +15,9 @@ from medqa_exp.report.render.latex import as_latex
 from medqa_exp.report.render.markdown import as_markdown
 from medqa_exp.report.render.table import Table
 from medqa_exp.report.render.training import training_tables
-from medqa_exp.report.selection import select
+from medqa_exp.report.study.selection import select
 from medqa_exp.tracking.connection import tracking_uri
 from medqa_exp.tracking.store import Store
-from medqa_exp.whole_files import write_whole
 
 _FILTERS = {
     "experiment": "an MLflow experiment (default: all)",

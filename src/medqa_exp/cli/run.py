@@ -6,16 +6,16 @@ import sys
 from collections.abc import Sequence
 from itertools import pairwise
 
+from medqa_exp.base.errors import MedqaError
+from medqa_exp.base.process import interrupts_raise
 from medqa_exp.cli.help import show_help
 from medqa_exp.cli.replay import show_likeness
 from medqa_exp.cli.summary import exit_status, show_summary
 from medqa_exp.cli.terminal import command, program, say
-from medqa_exp.config import replay
 from medqa_exp.config.compose import own_primary, search_path_of
-from medqa_exp.config.consent import NotRepeated
 from medqa_exp.config.overrides import check_syntax
-from medqa_exp.errors import MedqaError
-from medqa_exp.process import interrupts_raise
+from medqa_exp.sweep import replay
+from medqa_exp.sweep.consent import NotRepeated
 from medqa_exp.sweep.entry import run_through_hydra
 from medqa_exp.sweep.grid import Grid
 

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from medqa_exp.base.errors import MedqaError, masked
 from medqa_exp.cli.answers import boards_with, show_answers
 from medqa_exp.cli.terminal import command, say
 from medqa_exp.config.compose import compose
@@ -14,7 +15,6 @@ from medqa_exp.config.schema import Settings
 from medqa_exp.config.shipped import shipped
 from medqa_exp.data.questions import LETTERS, TEST, TESTED, Item
 from medqa_exp.data.subset import Exam, load_exam
-from medqa_exp.errors import MedqaError, masked
 from medqa_exp.models.hf.tokens import WindowedTokenizer
 from medqa_exp.models.openai import OpenAI
 from medqa_exp.prompts import Prompt, ReplyRequest, Request, key_of

@@ -7,7 +7,7 @@ from pathlib import Path
 from shlex import quote
 
 from medqa_exp.cli.terminal import say, show_table, spelled
-from medqa_exp.reference import DATASET, DEMO_NOTE, terms_of_all
+from medqa_exp.config.reference import DATASET, DEMO_NOTE, terms_of_all
 from medqa_exp.tracking.naming import label_of, pool_of
 from medqa_exp.tracking.result import Result, letter_shares
 
@@ -73,7 +73,7 @@ def _show_exams(results: Sequence[Result]) -> None:
     done = [x for x in results if x.status == "finished" and pool_of(x.tags) == "test"]
     if len({(label_of(x.params), x.tags["test_source"]) for x in done}) < 2:
         return
-    from medqa_exp.report.exams import exam_table_of
+    from medqa_exp.report.findings.exams import exam_table_of
     from medqa_exp.report.render.tables import several_exams
 
     for table in several_exams(exam_table_of(done)):

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from medqa_exp.base.errors import MedqaError, explain
 from medqa_exp.cli.terminal import command, say
-from medqa_exp.errors import MedqaError, explain
 from medqa_exp.tracking.connection import tracking_uri
 from medqa_exp.tracking.result import RESULT
 from medqa_exp.tracking.store import Store, StoreError

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from medqa_exp.errors import explain
-from medqa_exp.printable import printable
-from medqa_exp.process import quiet_libraries
+from medqa_exp.base.errors import explain
+from medqa_exp.base.escaping import printable
+from medqa_exp.base.process import quiet_libraries
 
 _INDENT = " " * 6
 

@@ -5,9 +5,9 @@ import pkgutil
 from collections.abc import Iterator
 from string import Formatter
 
+from medqa_exp.base.errors import MedqaError, expect
 from medqa_exp.config.schema import SPLITS, DatasetSettings, PromptSettings, Settings, as_list
 from medqa_exp.config.shipped import shipped
-from medqa_exp.errors import MedqaError, expect
 
 MOST_RESAMPLES = 10**7
 _TEMPLATE_FIELDS = {

@@ -13,13 +13,13 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.idle_keys import refuse_idle_keys
 from medqa_exp.config.messages import config_errors
 from medqa_exp.config.overrides import check_syntax, keys_of, literal, quoted, spell_out_model
 from medqa_exp.config.schema import Settings
 from medqa_exp.config.settings import to_settings, without_hydra
 from medqa_exp.config.shipped import CONF, PACKAGE
-from medqa_exp.errors import MedqaError
 
 Folder = str | Path | None
 PRIMARY = "medqa_exp"  # conf/config.yaml, under a name that no user's config.yaml hides

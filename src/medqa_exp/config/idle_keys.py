@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.open_keys import common_keys
 from medqa_exp.config.schema import OpenGroup, Settings
 from medqa_exp.config.shipped import shipped
-from medqa_exp.errors import MedqaError
 
 # A format's file sets these for every protocol, so they count only where they were typed.
 _TEMPLATES = ("letters", "continuation", "cloze", "cloze_prior", "pair", "generate", "cot")

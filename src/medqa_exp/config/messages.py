@@ -8,7 +8,7 @@ import yaml
 from hydra.errors import HydraException
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from medqa_exp.errors import MedqaError
+from medqa_exp.base.errors import MedqaError
 
 
 @contextmanager

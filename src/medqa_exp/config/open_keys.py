@@ -8,9 +8,9 @@ from typing import Any, TypeVar, get_args, get_type_hints
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from medqa_exp.base.errors import MedqaError, explain
 from medqa_exp.config.overrides import literal
 from medqa_exp.config.schema import OpenGroup
-from medqa_exp.errors import MedqaError, explain
 
 G = TypeVar("G", bound=OpenGroup)
 _SCALARS = [hint for kind in (bool, int, float, str) for hint in (kind, kind | None)]

@@ -8,9 +8,9 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.shipped import shipped
 from medqa_exp.config.variables import refuse_password
-from medqa_exp.errors import MedqaError
 
 Options = Callable[[str], list[str]]  # lists a config group
 

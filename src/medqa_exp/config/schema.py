@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import PurePath
 from typing import Any
 
-from medqa_exp import reference
+from medqa_exp.config import reference
 
 HUGGING_FACE = "medqa_exp.models.hf.backend.HuggingFace"
 IN_MEMORY = "medqa_exp.models.hf.in_memory.InMemory"

@@ -9,6 +9,7 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.checks import check
 from medqa_exp.config.messages import config_errors
 from medqa_exp.config.open_keys import open_group
@@ -16,7 +17,6 @@ from medqa_exp.config.overrides import keys_of
 from medqa_exp.config.schema import OpenGroup, Settings, in_package
 from medqa_exp.config.shipped import CONF, shipped
 from medqa_exp.config.variables import keep_as_written, refuse_secrets, refuse_shown_secrets
-from medqa_exp.errors import MedqaError
 
 
 def to_settings(config: DictConfig, hydra: Any, set_later: Collection[str] = ()) -> Settings:

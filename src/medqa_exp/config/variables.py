@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from medqa_exp.base.errors import MedqaError, hide
 from medqa_exp.config.schema import USUAL_KEY, OpenGroup, in_package
-from medqa_exp.errors import MedqaError, hide
 
 _VARIABLE = re.compile(r"(?<!\\)\$\{\s*oc\.env\s*:\s*['\"]?(\w*)")
 _REFERENCE = re.compile(r"\$\{\s*[\w.\[\]]+\s*\}")  # to another key, which may read a variable

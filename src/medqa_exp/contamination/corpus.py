@@ -8,9 +8,9 @@ from typing import Any, Literal
 import pyarrow
 import pyarrow.parquet
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.contamination.files import PACKED, File, unreadable
 from medqa_exp.contamination.json_records import LONGEST_LINE, JsonRecords
-from medqa_exp.errors import MedqaError
 
 PIECE_CHARS = 2**20
 MARGIN_CHARS = 2**15  # of text on both sides of a piece, for a question that a cut runs through

@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow
 import yaml
 
-from medqa_exp.errors import MedqaError, explain
+from medqa_exp.base.errors import MedqaError, explain
 
 # float() takes a number of any length, and int() does not.
 DECODER = json.JSONDecoder(parse_int=float, strict=False)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, chain, groupby, islice
 from typing import Any
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.contamination.copies import Document, Hit, strength, strongest
 from medqa_exp.contamination.corpus import Piece
 from medqa_exp.contamination.files import DECODER, unreadable
@@ -18,7 +19,6 @@ from medqa_exp.contamination.matching import Matcher
 from medqa_exp.contamination.records import Member, contents_of
 from medqa_exp.contamination.token_ids import Amounts
 from medqa_exp.data.questions import Item
-from medqa_exp.errors import MedqaError
 
 COLUMNS = ("item_id", "leak", "file", "record", "share")  # of the tables that are written
 _UNDECODED = re.compile("[\udc80-\udcff]")

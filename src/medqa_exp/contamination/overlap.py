@@ -7,10 +7,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from medqa_exp import hub
+from medqa_exp.base import hub
+from medqa_exp.base.process import silenced
 from medqa_exp.config.schema import as_list
 from medqa_exp.contamination.cards import Finding, read_text
-from medqa_exp.process import silenced
 
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 _UNFILLED = re.compile(

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.contamination.records import Contents, Field
-from medqa_exp.errors import MedqaError
 
 _FEWEST_IDS = 16  # different ones, in a list whose key does not say that they are tokens
 _TEMPLATE_IDS = 100  # that a chat template may add to a record's text

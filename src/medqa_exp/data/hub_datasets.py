@@ -10,17 +10,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from medqa_exp import hub
+from medqa_exp.base import hub
+from medqa_exp.base.digest import digest
+from medqa_exp.base.errors import MedqaError, explain
+from medqa_exp.base.process import silenced
+from medqa_exp.base.whole_files import write_whole
 from medqa_exp.config.schema import DatasetSettings
 from medqa_exp.data.layout.records import joined
 from medqa_exp.data.readers import rows as limits
 from medqa_exp.data.readers.class_labels import with_class_names
 from medqa_exp.data.readers.files import open_file
 from medqa_exp.data.readers.rows import FileRows, RowSource, Unreadable
-from medqa_exp.digest import digest
-from medqa_exp.errors import MedqaError, explain
-from medqa_exp.process import silenced
-from medqa_exp.whole_files import write_whole
 
 _TEXT_FORMATS = ("csv", "json")
 _PLAIN = (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".xlsx")

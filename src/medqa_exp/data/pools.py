@@ -4,7 +4,10 @@ import logging
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from medqa_exp import hub, reference
+from medqa_exp.base import hub
+from medqa_exp.base.digest import digest
+from medqa_exp.base.errors import MedqaError
+from medqa_exp.config import reference
 from medqa_exp.config.schema import EACH_SUBJECT, DatasetSettings
 from medqa_exp.data.hub_datasets import open_hub_file, open_split
 from medqa_exp.data.layout.parsing import parse
@@ -12,8 +15,6 @@ from medqa_exp.data.published import published
 from medqa_exp.data.questions import DEV, Pool, Question, fingerprint
 from medqa_exp.data.readers.files import open_file
 from medqa_exp.data.readers.rows import RowSource
-from medqa_exp.digest import digest
-from medqa_exp.errors import MedqaError
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.schema import DatasetSettings, SubsetSettings
 from medqa_exp.data.pools import Origin, has_pool, open_pool
 from medqa_exp.data.questions import DEV, TEST, TESTED, TRAIN, Pool, Question, question_key
-from medqa_exp.errors import MedqaError
 
 log = logging.getLogger(__name__)
 

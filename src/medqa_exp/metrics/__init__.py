@@ -7,7 +7,7 @@ import pkgutil
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from medqa_exp.errors import MedqaError, explain
+from medqa_exp.base.errors import MedqaError, explain
 
 if TYPE_CHECKING:
     from medqa_exp.metrics.predictions import Predictions

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.schema import MetricSettings
 from medqa_exp.data.questions import LETTERS, Question
-from medqa_exp.errors import MedqaError
 from medqa_exp.metrics.scored import Scored
 
 NO_ANSWER = -1

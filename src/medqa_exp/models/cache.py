@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.schema import CacheSettings
-from medqa_exp.errors import MedqaError
 
 log = logging.getLogger(__name__)
 

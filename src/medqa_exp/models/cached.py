@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from medqa_exp.base.digest import digest
+from medqa_exp.base.errors import MedqaError, Unsupported
+from medqa_exp.base.progress import progress
 from medqa_exp.data.questions import Item
-from medqa_exp.digest import digest
-from medqa_exp.errors import MedqaError, Unsupported
 from medqa_exp.models.cache import Cache
 from medqa_exp.models.capabilities import CAPABILITIES, Likelihoods, ModelInfo, Reply, not_finite
 from medqa_exp.models.entries import Entry, entry_of, reply_of
 from medqa_exp.models.lookup import Lookup, ReplyLookup
 from medqa_exp.models.silence import IsSilent
-from medqa_exp.progress import progress
 from medqa_exp.prompts import ReplyRequest, Request, key_of
 
 log = logging.getLogger(__name__)

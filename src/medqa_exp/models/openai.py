@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from medqa_exp.base.errors import MedqaError, Unsupported, expect
 from medqa_exp.config.schema import USUAL_KEY
 from medqa_exp.config.variables import refuse_password
 from medqa_exp.data.questions import Item
-from medqa_exp.errors import MedqaError, Unsupported, expect
 from medqa_exp.models.capabilities import SCORE, Likelihoods, ModelInfo, Reply
 from medqa_exp.models.served import echo, shortening
 from medqa_exp.models.served.credentials import Credentials

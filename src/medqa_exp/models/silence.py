@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 
-from medqa_exp.errors import MedqaError
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.models.capabilities import Reply
 from medqa_exp.models.thinking import split_thinking
 from medqa_exp.prompts import ReplyRequest

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from medqa_exp.base.errors import expect
 from medqa_exp.data.questions import Item, Question
-from medqa_exp.errors import expect
 from medqa_exp.metrics.scored import Scored
 from medqa_exp.models.capabilities import SCORE, Likelihoods
 from medqa_exp.prompts import Prompt, Request

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from medqa_exp.base.errors import MedqaError, expect
 from medqa_exp.data.questions import Item, Question
-from medqa_exp.errors import MedqaError, expect
 from medqa_exp.metrics.scored import Scored
 from medqa_exp.models.capabilities import SCORE
 from medqa_exp.prompts import Prompt, Request

@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from medqa_exp import reading, reference
+from medqa_exp import reading
+from medqa_exp.base.digest import digest
+from medqa_exp.base.errors import MedqaError, expect
+from medqa_exp.config import reference
 from medqa_exp.data.questions import Item, Question
-from medqa_exp.digest import digest
-from medqa_exp.errors import MedqaError, expect
 from medqa_exp.metrics.scored import Scored
 from medqa_exp.models.capabilities import GENERATE, Reply
 from medqa_exp.models.silence import refuse_silence

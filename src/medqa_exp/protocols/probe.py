@@ -11,8 +11,8 @@ from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from medqa_exp.base.errors import MedqaError, expect
 from medqa_exp.data.questions import Item, Question, question_key
-from medqa_exp.errors import MedqaError, expect
 from medqa_exp.metrics.scored import Scored
 from medqa_exp.models.capabilities import EMBED
 from medqa_exp.prompts import Prompt

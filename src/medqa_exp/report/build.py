@@ -5,21 +5,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from medqa_exp.base.errors import MedqaError
+from medqa_exp.config.reference import terms_of_all
 from medqa_exp.data.questions import Question, ids_by_subject
-from medqa_exp.errors import MedqaError
-from medqa_exp.reference import terms_of_all
-from medqa_exp.report.axes import lineups, rows_called, value_of
-from medqa_exp.report.comparisons import Contrast, contrast, models_family, rank_groups
-from medqa_exp.report.curves import Choice, Curve, choose_on_dev, curves, passed_over
-from medqa_exp.report.exams import ExamTable, exam_table
-from medqa_exp.report.headline import headline, unseen_rivals
-from medqa_exp.report.leaderboard import Board, Row, boards
-from medqa_exp.report.parts import FACETS
-from medqa_exp.report.questions import find_questions
-from medqa_exp.report.ranks import MOST_GROUPED, Family
-from medqa_exp.report.selection import Selection, listed
-from medqa_exp.report.sheets import read_sheets
-from medqa_exp.report.slices import (
+from medqa_exp.report.findings.comparisons import Contrast, contrast, models_family, rank_groups
+from medqa_exp.report.findings.curves import Choice, Curve, choose_on_dev, curves, passed_over
+from medqa_exp.report.findings.exams import ExamTable, exam_table
+from medqa_exp.report.findings.headline import headline, unseen_rivals
+from medqa_exp.report.findings.slices import (
     MOST_VALUES,
     Grouping,
     Slice,
@@ -29,7 +22,14 @@ from medqa_exp.report.slices import (
     suspects,
     values_on,
 )
-from medqa_exp.report.standings import PromptSweep, prompt_sweeps, standings
+from medqa_exp.report.findings.standings import PromptSweep, prompt_sweeps, standings
+from medqa_exp.report.study.answers import read_sheets
+from medqa_exp.report.study.axes import lineups, rows_called, value_of
+from medqa_exp.report.study.boards import Board, Row, boards
+from medqa_exp.report.study.levels import FACETS
+from medqa_exp.report.study.questions import find_questions
+from medqa_exp.report.study.selection import Selection, listed
+from medqa_exp.statistics.ranks import MOST_GROUPED, Family
 from medqa_exp.tracking.store import Store
 
 _USUAL_AXES = ("model", "prompt", "protocol")

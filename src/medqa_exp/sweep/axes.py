@@ -10,9 +10,10 @@ from pathlib import Path
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override
 
-from medqa_exp.checkpoints import is_model, natural
+from medqa_exp.base.errors import MedqaError
+from medqa_exp.base.ordering import natural
 from medqa_exp.config.overrides import Options, literal, quoted
-from medqa_exp.errors import MedqaError
+from medqa_exp.models.checkpoints import is_model
 
 _LABELLED = {
     "model.label": ("model.id", "model"),

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from omegaconf import OmegaConf
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.settings import without_hydra
-from medqa_exp.errors import MedqaError
 from medqa_exp.sweep.job import Job
 from medqa_exp.sweep.plan import Planned, experiments
 from medqa_exp.tracking.cell import blank_result

@@ -11,14 +11,14 @@ from hydra.core.plugins import Plugins
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
+from medqa_exp.base.errors import MedqaError, unwritable
+from medqa_exp.base.process import default_variables
 from medqa_exp.config.compose import PRIMARY, group_options, with_search_path
 from medqa_exp.config.messages import config_errors
 from medqa_exp.config.overrides import spell_out_model
 from medqa_exp.config.settings import as_written
 from medqa_exp.config.shipped import CONF
 from medqa_exp.config.variables import refuse_secrets
-from medqa_exp.errors import MedqaError, unwritable
-from medqa_exp.process import default_variables
 from medqa_exp.sweep.grid import Grid
 
 _GUARD = f"++hydra.callbacks.secrets._target_={__name__}.SecretsGuard"

@@ -8,8 +8,8 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from medqa_exp.base.errors import MedqaError, explain
 from medqa_exp.config.compose import new_command
-from medqa_exp.errors import MedqaError, explain
 from medqa_exp.sweep.job import Job
 from medqa_exp.sweep.launch import check_store_is_shared, launch, launcher_name
 from medqa_exp.sweep.plan import Planned, experiments, plan_one, plan_sweep, variants

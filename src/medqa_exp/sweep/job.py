@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from medqa_exp.base.process import interrupts_raise, quiet_libraries
 from medqa_exp.config.settings import to_settings
-from medqa_exp.process import interrupts_raise, quiet_libraries
 from medqa_exp.tracking.result import Result
 
 if TYPE_CHECKING:

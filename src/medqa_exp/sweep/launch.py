@@ -12,12 +12,12 @@ from hydra.core.plugins import Plugins
 from hydra.core.utils import run_job
 from omegaconf import DictConfig
 
+from medqa_exp.base.digest import digest
+from medqa_exp.base.errors import MedqaError
+from medqa_exp.base.progress import progress
 from medqa_exp.config.schema import USUAL_KEY
 from medqa_exp.config.settings import as_written
 from medqa_exp.config.variables import texts_in, variables_in
-from medqa_exp.digest import digest
-from medqa_exp.errors import MedqaError
-from medqa_exp.progress import progress
 from medqa_exp.sweep.job import Job
 from medqa_exp.sweep.plan import Planned
 from medqa_exp.tracking.result import Result

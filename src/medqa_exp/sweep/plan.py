@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.idle_keys import refuse_idle_keys
 from medqa_exp.config.overrides import keys_of, spell_out_model
 from medqa_exp.config.schema import USUAL_KEY, Settings
 from medqa_exp.config.settings import to_settings
-from medqa_exp.errors import MedqaError
 from medqa_exp.sweep.axes import cells_of
 
 _SHOWN_ELSEWHERE = ("model", "model.id", "model.label", "prompt", "protocol")

@@ -1,5 +1,7 @@
 """A run's artifacts: which files they are, and reading them back from wherever they are kept."""
 
+import json
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,8 +11,7 @@ from typing import Any
 
 import yaml
 
-from medqa_exp.config.replay import pinned_comment
-from medqa_exp.errors import redact
+from medqa_exp.base.errors import redact
 from medqa_exp.tracking.relocation import local_path
 from medqa_exp.tracking.result import Result, write_result
 
@@ -56,3 +57,10 @@ def _repository(location: str, store_uri: str) -> Any:
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
     return get_artifact_repository(location, tracking_uri=store_uri)
+
+
+def pinned_comment(tags: dict[str, str]) -> str:
+    """The head of MLflow's config.yaml, which users download by itself."""
+    pinned = "identity|dtype|model_revision|.*_fingerprint|.*_source"
+    kept = json.dumps({key: value for key, value in tags.items() if re.fullmatch(pinned, key)})
+    return f"# To repeat this run: medqa-exp --config-path FOLDER\n# pinned: {kept}\n"

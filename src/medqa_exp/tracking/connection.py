@@ -11,8 +11,8 @@ from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock
 
-from medqa_exp.errors import MedqaError
-from medqa_exp.process import default_variables, silenced
+from medqa_exp.base.errors import MedqaError
+from medqa_exp.base.process import default_variables, silenced
 from medqa_exp.tracking.relocation import relocate
 
 _SQLITE = "sqlite:///"

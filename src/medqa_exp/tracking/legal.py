@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from medqa_exp.digest import digest
-from medqa_exp.errors import redact
+from medqa_exp.base.digest import digest
+from medqa_exp.base.errors import redact
 
 LONGEST_NAME, LONGEST_VALUE = 240, 5000  # within MLflow's limits
 

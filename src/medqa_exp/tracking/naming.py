@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from os.path import commonprefix
 from pathlib import PurePath
 
+from medqa_exp.base.errors import redact
+from medqa_exp.base.escaping import markdown_text
+from medqa_exp.config.reference import DEMO_NOTE
 from medqa_exp.config.schema import DatasetSettings, Settings
-from medqa_exp.errors import redact
-from medqa_exp.markdown import escaped
-from medqa_exp.reference import DEMO_NOTE
 from medqa_exp.tracking.legal import LONGEST_NAME, LONGEST_VALUE
 from medqa_exp.tracking.provenance import protocol_label
 from medqa_exp.tracking.result import Result
@@ -92,4 +92,4 @@ def description(result: Result) -> str:
         summary = f"{result.status.capitalize()}: {what}. Reason: {result.reason}"
     lines = [summary, *(f"Warning: {warning}" for warning in result.warnings)]
     lines += [DEMO_NOTE] * (result.params["dataset"] == "demo")
-    return "\n\n".join(map(escaped, lines))[:LONGEST_VALUE]
+    return "\n\n".join(map(markdown_text, lines))[:LONGEST_VALUE]

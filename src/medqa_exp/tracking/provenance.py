@@ -7,15 +7,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from medqa_exp import reference
-from medqa_exp.checkpoints import series_and_step
+from medqa_exp.base.errors import masked
+from medqa_exp.base.hub import local_folder
+from medqa_exp.config import reference
 from medqa_exp.config.schema import SPLITS, MetricSettings, ProtocolSettings, Settings, as_list
 from medqa_exp.contamination.overlap import training_overlap
 from medqa_exp.data.subset import Exam
-from medqa_exp.errors import masked
-from medqa_exp.hub import local_folder
 from medqa_exp.identity import identify
 from medqa_exp.models.capabilities import GENERATE, ModelInfo
+from medqa_exp.models.checkpoints import series_and_step
 from medqa_exp.prompts import Prompt
 
 _LIBRARIES = ("medqa-exp", "torch", "transformers", "scikit-learn", "numpy", "datasets", "mlflow")

@@ -10,11 +10,11 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Any
 
+from medqa_exp.base.errors import MedqaError, Unsupported, explain, masked, unwritable
+from medqa_exp.base.process import interrupts_wait
 from medqa_exp.config.schema import Settings
-from medqa_exp.errors import MedqaError, Unsupported, explain, masked, unwritable
 from medqa_exp.metrics.scored import Scored
 from medqa_exp.models.cached import CachedModel
-from medqa_exp.process import interrupts_wait
 from medqa_exp.tracking.cell import Cell, blank_result
 from medqa_exp.tracking.legal import legal_metrics, legal_texts
 from medqa_exp.tracking.provenance import environment

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from medqa_exp.errors import MedqaError, redact
-from medqa_exp.whole_files import write_whole
+from medqa_exp.base.errors import MedqaError, redact
+from medqa_exp.base.whole_files import write_whole
 
 SCHEMA = 1
 RESULT, PREDICTIONS, REPLIES = "result.json", "predictions.jsonl", "replies.jsonl"

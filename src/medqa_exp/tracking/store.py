@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from medqa_exp.digest import digest
-from medqa_exp.errors import MedqaError, explain, redact
+from medqa_exp.base.digest import digest
+from medqa_exp.base.errors import MedqaError, explain, redact
 from medqa_exp.tracking.artifacts import downloaded, drafted, try_writing
 from medqa_exp.tracking.connection import check_reachable, connect, is_server, sqlite_file
 from medqa_exp.tracking.legal import legal_texts

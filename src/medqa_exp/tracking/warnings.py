@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from medqa_exp.errors import masked
+from medqa_exp.base.errors import masked
 from medqa_exp.tracking.result import letter_shares
 
 _ONE_LETTER_SHARE = 0.9

@@ -18,7 +18,7 @@ CHAT = {"prompt": "chat"}
 @pytest.fixture
 def hub(tiny, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(Path.cwd() / "hf"))
-    monkeypatch.setattr("medqa_exp.hub.period", object)  # nothing is remembered
+    monkeypatch.setattr("medqa_exp.base.hub.period", object)  # nothing is remembered
     monkeypatch.setattr("time.sleep", lambda _seconds: None)  # between the library's retries
     with stand_in(files_of(tiny("llama"))) as server:
 
@@ -97,7 +97,7 @@ def test_too_many_requests_is_retried(hub, tiny):
 
 def test_one_slow_reply_fails_one_model_at_the_users_timeout(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 0.2)
-    monkeypatch.setattr("medqa_exp.hub.period", lambda: "one period")
+    monkeypatch.setattr("medqa_exp.base.hub.period", lambda: "one period")
     hub.fault = lambda path: threading.Event().wait(1) if "/a/slow/" in path else None
     with pytest.raises(MedqaError, match="Timeout"):
         run("a/slow")

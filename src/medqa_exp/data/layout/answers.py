@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.data.layout.fields import Record, is_empty, plain
 from medqa_exp.data.layout.options import Options
 from medqa_exp.data.questions import LETTERS
 from medqa_exp.data.readers.class_labels import ClassName
 from medqa_exp.data.readers.rows import BadField, Number, as_text
-from medqa_exp.errors import MedqaError
 
 _POSITION = re.compile(
     r"\s*(?i:(?:option|choice|label)[ _]?(?![sS]))?"

@@ -7,10 +7,10 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.schema import Columns, as_list
 from medqa_exp.data.layout.marks import listing_in
 from medqa_exp.data.readers.rows import is_blank
-from medqa_exp.errors import MedqaError
 
 # Names are compared in lower case, without spaces or punctuation. The earlier name wins.
 QUESTION = ("question", "questiontext", "stem", "questionstem", "sent1", "query", "prompt", "input")

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.schema import DatasetSettings
 from medqa_exp.data.layout.answers import AnswerKey, Row
 from medqa_exp.data.layout.fields import Layout, recognise
@@ -13,7 +14,6 @@ from medqa_exp.data.layout.records import flattened, records_of
 from medqa_exp.data.layout.surroundings import image_sign, with_passage
 from medqa_exp.data.questions import Item, Pool, Question
 from medqa_exp.data.readers.rows import BadField, FileRows, as_text, check_sizes, is_blank
-from medqa_exp.errors import MedqaError
 
 
 def parse(

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import astuple, replace
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.schema import Columns, as_list
 from medqa_exp.data.layout.fields import IN_A_HEADER, OPTIONS, QUESTION, Record, leaf, plain
 from medqa_exp.data.questions import LETTERS
 from medqa_exp.data.readers.rows import FileRows, is_blank
-from medqa_exp.errors import MedqaError
 
 _TITLE_ROWS = 20
 

@@ -6,13 +6,13 @@ import re
 from functools import partial
 from pathlib import Path
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.data.readers import rows as limits
 from medqa_exp.data.readers.delimited import read_delimited
 from medqa_exp.data.readers.json_text import read_json
 from medqa_exp.data.readers.parquet import read_parquet
 from medqa_exp.data.readers.rows import FileRows, RowSource, over_limit
 from medqa_exp.data.readers.xlsx import read_xlsx
-from medqa_exp.errors import MedqaError
 
 _NOT_READ = {b"\xd0\xcf\x11\xe0": "an old .xls or an encrypted workbook", b"\x1f\x8b": "compressed"}
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.data.readers.rows import (
     RECORD_KEY,
     BadField,
@@ -11,7 +12,6 @@ from medqa_exp.data.readers.rows import (
     check_sizes,
     is_blank,
 )
-from medqa_exp.errors import MedqaError
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from medqa_exp.errors import MedqaError, explain
+from medqa_exp.base.errors import MedqaError, explain
 
 MAX_FILE_BYTES = 512 * 2**20
 MAX_UNPACKED_BYTES = 2**30

@@ -9,6 +9,7 @@ import zipfile
 from functools import partial
 from typing import Any
 
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.data.readers.number_formats import shown_number, shown_text
 from medqa_exp.data.readers.rows import (
     FileRows,
@@ -18,7 +19,6 @@ from medqa_exp.data.readers.rows import (
     check_unpacked,
     unpacking,
 )
-from medqa_exp.errors import MedqaError
 
 _NEVER_COMPUTED = "#NEVER-COMPUTED"
 _ORDINALS = ("st", "nd", "rd", "th")

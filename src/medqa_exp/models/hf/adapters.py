@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from medqa_exp.errors import MedqaError
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.models.hf.placement import is_offloaded
 from medqa_exp.models.hf.sources import Source
 from medqa_exp.models.hf.tensors import judge_unused

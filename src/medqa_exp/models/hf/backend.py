@@ -12,8 +12,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from medqa_exp.digest import digest
-from medqa_exp.errors import MedqaError
+from medqa_exp.base.digest import digest
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.models.capabilities import ModelInfo
 from medqa_exp.models.hf.placement import Placement, is_offloaded
 from medqa_exp.models.hf.transformer import Transformer

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from medqa_exp.errors import MedqaError, explain
+from medqa_exp.base.errors import MedqaError, explain
 from medqa_exp.prompts import Request
 
 Turns = list[tuple[str, str]]  # role and content

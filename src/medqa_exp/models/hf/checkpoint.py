@@ -12,11 +12,11 @@ from os.path import commonprefix
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from medqa_exp import hub
-from medqa_exp.checkpoints import ADAPTER_CONFIG, models_in
+from medqa_exp.base import hub
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.overrides import typed
-from medqa_exp.errors import MedqaError
 from medqa_exp.models.cache import Cache
+from medqa_exp.models.checkpoints import ADAPTER_CONFIG, models_in
 from medqa_exp.models.hf.sources import (
     ADAPTER_WEIGHTS,
     FULL_WEIGHTS,

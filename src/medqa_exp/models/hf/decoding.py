@@ -12,8 +12,8 @@ from itertools import groupby
 import numpy as np
 import torch
 
-from medqa_exp.digest import digest
-from medqa_exp.errors import MedqaError
+from medqa_exp.base.digest import digest
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.models.capabilities import not_finite
 from medqa_exp.models.hf import architectures
 from medqa_exp.models.hf.batches import is_out_of_memory

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from medqa_exp.errors import MedqaError
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.models.hf import logits
 from medqa_exp.models.hf.batches import in_spells
 from medqa_exp.models.hf.engine import Batch, Batches, Engine

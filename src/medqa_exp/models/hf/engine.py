@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from medqa_exp.errors import MedqaError
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.models.hf import architectures, attention, kernels, logits
 from medqa_exp.models.hf.batches import in_spells, is_out_of_memory
 from medqa_exp.models.hf.placement import WAYS_TO_FIT, is_offloaded

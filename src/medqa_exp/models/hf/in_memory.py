@@ -11,8 +11,9 @@ from typing import Any
 import torch
 import transformers
 
-from medqa_exp.digest import digest
-from medqa_exp.errors import MedqaError
+from medqa_exp.base.digest import digest
+from medqa_exp.base.errors import MedqaError
+from medqa_exp.base.process import silenced
 from medqa_exp.models.cache import Cache
 from medqa_exp.models.capabilities import ModelInfo
 from medqa_exp.models.hf.adapters import refuse_unless_in_layers
@@ -21,7 +22,6 @@ from medqa_exp.models.hf.engine import Engine
 from medqa_exp.models.hf.sources import find_source
 from medqa_exp.models.hf.transformer import Transformer
 from medqa_exp.models.hf.tuning import tuned_engine
-from medqa_exp.process import silenced
 
 
 @dataclass

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from medqa_exp.process import silenced
+from medqa_exp.base.process import silenced
 
 _FEWEST_PRODUCTS = 2**24  # in a smaller matrix product, oneDNN's overhead outweighs its gain
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from medqa_exp.errors import MedqaError, expect
+from medqa_exp.base.errors import MedqaError, expect
 
 DTYPES = {"float32": 4, "float64": 8, "bfloat16": 2, "float16": 2}  # and their bytes
 QUANTIZATIONS = {"8bit": 1, "4bit": 0.5}

@@ -10,7 +10,7 @@ import numpy as np
 import transformers
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 
-from medqa_exp.errors import MedqaError
+from medqa_exp.base.errors import MedqaError
 
 
 class SaveListener(transformers.TrainerCallback):

@@ -12,11 +12,11 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from medqa_exp import hub
-from medqa_exp.digest import digest
-from medqa_exp.errors import MedqaError
+from medqa_exp.base import hub
+from medqa_exp.base.digest import digest
+from medqa_exp.base.errors import MedqaError
+from medqa_exp.base.progress import progress
 from medqa_exp.models.cache import Cache
-from medqa_exp.progress import progress
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from medqa_exp.errors import MedqaError
+from medqa_exp.base.errors import MedqaError
 
 # Constants that older versions of transformers saved.
 _OLD_BUFFERS = re.compile(r"(position_ids|masked_bias|inv_freq|(attn|attention)\.bias|\._weight)$")

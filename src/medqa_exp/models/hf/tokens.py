@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from medqa_exp.errors import MedqaError
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.models.capabilities import Likelihoods, nested_pairs
 from medqa_exp.models.hf.chat import as_chat, takes_parts
 from medqa_exp.prompts import Request

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from medqa_exp.errors import MedqaError, Unsupported, expect
+from medqa_exp.base.errors import MedqaError, Unsupported, expect
 from medqa_exp.models.capabilities import GENERATE, SCORE, Embedding, Likelihoods, Reply
 from medqa_exp.prompts import ReplyRequest, Request
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from medqa_exp.errors import MedqaError, explain
+from medqa_exp.base.errors import MedqaError, explain
 from medqa_exp.models.hf import architectures, attention, kernels
 from medqa_exp.models.hf.encoder_decoder import EncoderDecoder
 from medqa_exp.models.hf.engine import Batch, Engine

@@ -16,7 +16,7 @@ import anyio
 import httpx2
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from medqa_exp.errors import MedqaError, explain, masked
+from medqa_exp.base.errors import MedqaError, explain, masked
 from medqa_exp.models.served.outcomes import (
     FINISH_REASONS,
     FINISHED,

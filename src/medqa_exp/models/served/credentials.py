@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from medqa_exp.base.errors import MedqaError, hide
 from medqa_exp.config.schema import USUAL_KEY
 from medqa_exp.config.variables import refuse_unset
-from medqa_exp.errors import MedqaError, hide
 
 _HEADER = re.compile(r"(?!host$|content-|transfer-encoding$)[\w-]+", re.ASCII | re.IGNORECASE)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from medqa_exp.errors import MedqaError, Unsupported, redact
+from medqa_exp.base.errors import MedqaError, Unsupported, redact
 from medqa_exp.models.capabilities import Likelihoods, nested_pairs
 from medqa_exp.models.served.responses import Completion
 from medqa_exp.prompts import Request

@@ -5,7 +5,7 @@ from collections.abc import Container
 from enum import Enum, auto
 from typing import NamedTuple
 
-from medqa_exp.errors import MedqaError
+from medqa_exp.base.errors import MedqaError
 
 
 class Outcome(Enum):

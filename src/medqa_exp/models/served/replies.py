@@ -6,7 +6,7 @@ import asyncio
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from medqa_exp.errors import MedqaError, redact
+from medqa_exp.base.errors import MedqaError, redact
 from medqa_exp.models.capabilities import Reply
 from medqa_exp.models.served import shortening
 from medqa_exp.models.served.dialect import Dialect, Switch

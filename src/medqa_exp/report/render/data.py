@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from medqa_exp.reference import terms_of
+from medqa_exp.base.escaping import RowWriter
+from medqa_exp.config.reference import terms_of
 from medqa_exp.report.build import BoardReport, Report
-from medqa_exp.report.comparisons import Contrast
-from medqa_exp.report.curves import Choice, Curve
-from medqa_exp.report.leaderboard import Entry
+from medqa_exp.report.findings.comparisons import Contrast
+from medqa_exp.report.findings.curves import Choice, Curve
 from medqa_exp.report.render.tables import METHOD
-from medqa_exp.spreadsheet import RowWriter
+from medqa_exp.report.study.boards import Entry
 
 _BOARD = ("dataset", "items_fingerprint", "n_test")
 _FAMILY = ("baseline", "baseline_run_id", "baseline_is_leader")

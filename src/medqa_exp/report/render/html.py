@@ -9,10 +9,10 @@ from importlib.resources import files
 
 import jinja2
 
-from medqa_exp.printable import printable
-from medqa_exp.reference import DEMO_NOTE
+from medqa_exp.base.escaping import printable
+from medqa_exp.config.reference import DEMO_NOTE
 from medqa_exp.report.build import Report
-from medqa_exp.report.explorer import explorer_data, replies_to
+from medqa_exp.report.findings.explorer import explorer_data, replies_to
 from medqa_exp.report.render import tables, training
 from medqa_exp.report.render.table import Table
 

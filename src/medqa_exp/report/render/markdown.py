@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from medqa_exp.markdown import escaped
+from medqa_exp.base.escaping import markdown_text
 from medqa_exp.report.build import BoardReport, Report
 from medqa_exp.report.render import tables
 from medqa_exp.report.render.table import Table
@@ -13,10 +13,13 @@ def as_markdown(report: Report) -> str:
     blocks = ["# medqa_exp report"] + ["No results yet."] * (not report.boards)
     blocks += [block for table in training_tables(report) for block in _table(table, "##")]
     for one in report.boards:
-        blocks += [f"## {escaped(tables.board_title(one.board))}", f"**{escaped(one.headline)}**"]
+        blocks += [
+            f"## {markdown_text(tables.board_title(one.board))}",
+            f"**{markdown_text(one.headline)}**",
+        ]
         for section in tables.sections(one).values():
             blocks += [block for table in section for block in _table(table, "###")]
-        if flips := [f"- {escaped(x)}" for x in _flips(one)]:
+        if flips := [f"- {markdown_text(x)}" for x in _flips(one)]:
             blocks += ["### Items that flipped", "\n".join(flips)]
     blocks += [
         block for table in tables.several_exams(report.exam_table) for block in _table(table, "##")
@@ -28,11 +31,11 @@ def _table(table: Table, level: str) -> list[str]:
     warned = any(line.warnings for line in table.lines)
     rows = [[*table.headers, *["warnings"] * warned]]
     rows += [[*line.cells, *[" ".join(line.warnings)] * warned] for line in table.lines]
-    lines = [f"| {' | '.join(map(escaped, row))} |" for row in rows]
+    lines = [f"| {' | '.join(map(markdown_text, row))} |" for row in rows]
     lines.insert(1, "|---" * len(rows[0]) + "|")
-    notes = [f"**Warning.** {escaped(x)}" for x in table.warnings]
-    notes += map(escaped, filter(None, [table.finding, *table.notes]))
-    return [f"{level} {escaped(table.title)}", "\n".join(lines), *notes]
+    notes = [f"**Warning.** {markdown_text(x)}" for x in table.warnings]
+    notes += map(markdown_text, filter(None, [table.finding, *table.notes]))
+    return [f"{level} {markdown_text(table.title)}", "\n".join(lines), *notes]
 
 
 def _flips(report: BoardReport) -> Iterator[str]:

@@ -11,8 +11,8 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from medqa_exp.base.ordering import grouped
 from medqa_exp.report.build import BoardReport, Report
-from medqa_exp.report.parts import grouped
 from medqa_exp.report.render import tables
 from medqa_exp.report.render.table import Estimate, Line, one_line
 from medqa_exp.report.render.training import Chart, charts

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 
-from medqa_exp.report.axes import in_order
+from medqa_exp.base.ordering import grouped
 from medqa_exp.report.build import BoardReport
-from medqa_exp.report.comparisons import Comparison, Contrast
-from medqa_exp.report.exams import ExamTable
-from medqa_exp.report.leaderboard import Board, Entry
-from medqa_exp.report.parts import FACETS, abridged, grouped
-from medqa_exp.report.ranks import ALPHA
+from medqa_exp.report.findings.comparisons import Comparison, Contrast
+from medqa_exp.report.findings.exams import ExamTable
+from medqa_exp.report.findings.slices import is_of_leaks, strong_accuracy, whole
+from medqa_exp.report.findings.standings import PromptSweep
 from medqa_exp.report.render.table import Estimate, Line, Table
-from medqa_exp.report.slices import is_of_leaks, strong_accuracy, whole
-from medqa_exp.report.standings import PromptSweep
+from medqa_exp.report.study.axes import in_order
+from medqa_exp.report.study.boards import Board, Entry
+from medqa_exp.report.study.levels import FACETS, abridged
+from medqa_exp.statistics.ranks import ALPHA
 
 METHOD = (
     "Comparisons are paired on item ids. Only the two-sided exact McNemar test with Holm's "

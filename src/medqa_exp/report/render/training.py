@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from medqa_exp.base.ordering import grouped
 from medqa_exp.config.overrides import typed
 from medqa_exp.report.build import Report
-from medqa_exp.report.curves import Choice, Curve
-from medqa_exp.report.leaderboard import FLATTERED, Row
-from medqa_exp.report.parts import grouped
+from medqa_exp.report.findings.curves import Choice, Curve
 from medqa_exp.report.render.table import Estimate, Line, Table
+from medqa_exp.report.study.boards import FLATTERED, Row
 
 _BANDS = "Each interval is a bootstrap over the questions, which all steps share."
 

@@ -1,0 +1,22 @@
+"""Grouping and sorting."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def grouped(values: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """The values that share a key, in the order in which the keys first come."""
+    groups = defaultdict(list)
+    for value in values:
+        groups[key(value)].append(value)
+    return list(groups.values())
+
+
+def natural(name: str) -> list[str | float]:
+    """A sort key that puts 5 before 10."""
+    pieces = re.split(r"(\d+\.?\d*)", name)
+    return [float(piece) if place % 2 else piece for place, piece in enumerate(pieces)]

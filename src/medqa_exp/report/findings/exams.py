@@ -1,0 +1,121 @@
+"""The paper's table: models by exams, with an average."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from statistics import fmean
+
+from medqa_exp.base.ordering import grouped
+from medqa_exp.config import reference
+from medqa_exp.metrics.intervals import accuracy_interval
+from medqa_exp.report.study.answers import sheet_of
+from medqa_exp.report.study.boards import Board, Row, boards
+from medqa_exp.report.study.levels import parts_by_run
+from medqa_exp.report.study.selection import distinct
+from medqa_exp.statistics.ranks import ALPHA
+from medqa_exp.tracking.result import Result
+from medqa_exp.tracking.store import StoredRun
+
+
+@dataclass(frozen=True)
+class Exam:
+    name: str
+    items_fingerprint: str
+    n_test: int
+
+
+@dataclass(frozen=True)
+class ExamRow:
+    model: str
+    protocol: str
+    prompt: str
+    run_ids: list[str | None]  # for each exam
+    accuracy: list[float | None]
+    average: float | None  # only over all the exams
+    ci_low: float | None
+    ci_high: float | None
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class ExamTable:
+    exams: list[Exam]
+    rows: list[ExamRow]
+    left_out: list[Exam]  # boards of an exam that has a larger or a later one
+
+
+def exam_table(found: Sequence[Board], apart: Collection[str]) -> ExamTable:
+    """An exam counts once, by its largest board, since its subsets share questions."""
+    chosen = [board for same in grouped(found, _exam) for board in _largest(same)]
+    chosen.sort(key=_exam)
+    exams = [Exam(_name(x, chosen), x.items_fingerprint, x.n_test) for x in chosen]
+    left = [Exam(x.label, x.items_fingerprint, x.n_test) for x in found if x not in chosen]
+    runs = [run for board in chosen for run in board.runs]
+    # Labelled across exams, so that other weights under one name stay another row. Saved answers
+    # come in a file for each exam, and only their label can say that they are one model's.
+    live = [run for run in runs if run.tags.get("engine") != "saved"]
+    models, prompts = parts_by_run(live, "model", apart), parts_by_run(runs, "prompt", apart)
+
+    def labels(cell: tuple[int, Row]) -> tuple[str, str, str]:
+        entry = cell[1].entry
+        model = models[entry.run_id].label if entry.run_id in models else entry.model
+        return model, entry.protocol, prompts[entry.run_id].label
+
+    cells = [(i, row) for i, x in enumerate(chosen) for row in x.rivals]
+    rows = [_row(labels(same[0]), dict(same), exams) for same in grouped(cells, labels)]
+    return ExamTable(exams, sorted(rows, key=lambda x: -(x.average or 0)), left)
+
+
+def exam_table_of(results: Sequence[Result]) -> ExamTable:
+    """Of one command's finished results, whether or not the store took them."""
+    by_id = {str(number): result for number, result in enumerate(results)}
+    runs = distinct(
+        [StoredRun(id, "FINISHED", 0, x.metrics, x.params, x.tags, "") for id, x in by_id.items()]
+    )
+    return exam_table(list(boards(runs, {id: sheet_of(x) for id, x in by_id.items()})), ())
+
+
+def _exam(board: Board) -> tuple[str, str]:
+    """A named exam's file is the same one wherever it lies, and a published one's in any form."""
+    run = board.runs[0]
+    if "dataset.published" in run.params and "dataset.test_file" not in run.params:
+        return board.dataset, ""
+    source = run.tags["test_source"]
+    return board.dataset, source if board.dataset == "files" else PurePath(source).name
+
+
+def _largest(found: list[Board]) -> list[Board]:
+    """One board, unless one file was read in several ways, each under its own label."""
+    most = max(board.n_test for board in found)
+    return [same[0] for same in grouped((x for x in found if x.n_test == most), lambda x: x.label)]
+
+
+def _name(board: Board, chosen: Sequence[Board]) -> str:
+    """Its label, or failing that as much of its file's path as tells it apart."""
+    others = [x for x in chosen if x is not board and x.label == board.label]
+    source = PurePath(_exam(board)[1])
+    if not others or not source.name:
+        return board.label
+    is_shared = any(PurePath(_exam(x)[1]).stem == source.stem for x in others)
+    return str(source) if is_shared else source.stem
+
+
+def _row(labels: tuple[str, str, str], rows: dict[int, Row], exams: Sequence[Exam]) -> ExamRow:
+    entries = [rows[place].entry if place in rows else None for place in range(len(exams))]
+    average = low = high = None
+    if len(rows) == len(exams):
+        average = fmean(row.entry.accuracy for row in rows.values())
+        if len(rows) == 1:
+            low, high = rows[0].entry.ci_low, rows[0].entry.ci_high
+        elif rows[0].sheets:
+            right = [row.card.right for row in rows.values()]
+            low, high = accuracy_interval(right, reference.RESAMPLES, 1 - ALPHA, reference.SEED)
+    return ExamRow(
+        *labels,
+        run_ids=[entry.run_id if entry else None for entry in entries],
+        accuracy=[entry.accuracy if entry else None for entry in entries],
+        average=average,
+        ci_low=low,
+        ci_high=high,
+        warnings=[f"{exams[i].name}: {x}" for i, row in rows.items() for x in row.entry.warnings],
+    )

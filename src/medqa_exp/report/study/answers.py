@@ -1,0 +1,78 @@
+"""What each run answered, read from its artifacts."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from medqa_exp.base.ordering import grouped
+from medqa_exp.base.progress import progress
+from medqa_exp.metrics.calibration import log_softmax
+from medqa_exp.tracking.result import Result
+from medqa_exp.tracking.store import Store, StoredRun
+
+NO_ANSWER = "-"
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """One run's answers, in id order."""
+
+    item_ids: list[str]
+    key: str  # a letter for each question
+    choices: str
+    scale: str  # of the confidences: "probability", "vote share", "margin", or "" for none
+    confidences: np.ndarray
+    replies: dict[str, list[dict[str, Any]]]  # by item id
+    lost_replies: bool  # it had some, and they were asked for
+    warnings: list[str]
+    subjects: dict[str, list[str]] | None
+    dataset: dict[str, Any]  # its config group
+
+    @property
+    def right(self) -> np.ndarray:
+        return np.frombuffer(self.choices.encode(), "u1") == np.frombuffer(self.key.encode(), "u1")
+
+
+def read_sheets(store: Store, runs: Sequence[StoredRun], *, replies: bool) -> dict[str, Sheet]:
+    """By run id."""
+    sheets = {}
+    with progress("Reading predictions", len(runs)) as advance:
+        found = store.fetch_all(runs, lambda result: sheet_of(result, replies), replies=replies)
+        for run, sheet in zip(runs, found, strict=True):
+            sheets[run.id] = sheet
+            advance(1)
+    return sheets
+
+
+def sheet_of(result: Result, wants_replies: bool = False) -> Sheet:
+    lines = sorted(result.predictions, key=lambda line: line["item_id"])
+    scores = np.full((len(lines), max(len(line["scores"]) for line in lines)), -np.inf)
+    for row, line in zip(scores, lines, strict=True):
+        row[: len(line["scores"])] = line["scores"]
+    scale = _scale(result)
+    ranked = np.sort(np.exp(log_softmax(scores)) if scale == "probability" else scores)
+    return Sheet(
+        item_ids=[sys.intern(line["item_id"]) for line in lines],
+        key="".join(line["answer"] for line in lines),
+        choices="".join(line["prediction"] or NO_ANSWER for line in lines),
+        scale=scale,
+        confidences=ranked[:, -1] - ranked[:, -2] * (scale == "margin"),
+        replies={x[0]["item_id"]: x for x in grouped(result.replies, lambda x: x["item_id"])},
+        lost_replies=wants_replies and "n_replies" in result.metrics and not result.replies,
+        warnings=result.warnings,
+        subjects=result.subjects,
+        dataset=result.config["dataset"],
+    )
+
+
+def _scale(result: Result) -> str:
+    if "n_replies" in result.metrics:  # one written answer says nothing of its confidence
+        return "vote share" if "votes" in result.predictions[0] else ""
+    # The first release did not record what its scores were.
+    scored_letters = "letter_mass" in result.predictions[0]
+    plain_cloze = result.params.get("protocol.normalize") == "none"
+    are_log_probs = result.scoring.get("are_log_probs", scored_letters or plain_cloze)
+    return "probability" if are_log_probs else "margin"

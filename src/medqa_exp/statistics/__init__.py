@@ -1,0 +1,1 @@
+"""Tests and intervals that compare several runs: pure functions of arrays."""

@@ -1,0 +1,210 @@
+"""A run's saved config as the primary config of a new command."""
+
+import json
+import re
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from os.path import commonpath
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra.core.config_store import ConfigStore
+from omegaconf import OmegaConf
+
+from medqa_exp.base.errors import MedqaError
+from medqa_exp.config.messages import config_errors
+from medqa_exp.config.open_keys import without_idle_keys
+from medqa_exp.config.overrides import keys_of, literal, typed_value
+from medqa_exp.config.schema import (
+    EACH_SUBJECT,
+    HUGGING_FACE,
+    SAVED,
+    SPLITS,
+    ModelSettings,
+    ProtocolSettings,
+)
+from medqa_exp.config.settings import apply_preset
+from medqa_exp.config.shipped import CONF, shipped
+from medqa_exp.config.variables import is_private
+from medqa_exp.models.checkpoints import ADAPTER_CONFIG
+from medqa_exp.sweep.consent import is_ours, without_risks
+
+NAME = "replayed"
+_GROUPS = ("dataset", "subset", "model", "protocol", "prompt", "metric")
+_PATHS = {"model.id", "model.tokenizer", "model.base", "dataset.id", "dataset.folder"}
+_PATHS |= {f"dataset.{pool}_file" for pool in SPLITS}
+_PINNED = re.compile(r"[\r\n]# pinned: (\{[^\r\n]*\})")
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """A saved config, and whatever of its run lies with it."""
+
+    path: Path
+    config: dict[str, Any]
+    tags: dict[str, str]
+    hydra: dict[str, Any]  # Hydra's own node
+    folder: Path | None  # of result.json
+
+
+def saved_run(folder: str, name: str) -> SavedRun:
+    home = Path(folder).expanduser().absolute()
+    name = name if name.endswith((".yaml", ".yml")) else f"{name}.yaml"
+    path = next((x for x in (home, home / name, home / ".hydra" / name) if x.is_file()), None)
+    if path is None:
+        raise MedqaError(
+            f"There is no {home / name}. Give --config-path the folder of one run, such as "
+            "outputs/COMMAND/0 for a sweep's first cell, or the folder of MLflow's config.yaml."
+        )
+    with config_errors():
+        config = yaml.safe_load(content := path.read_bytes())
+    config = config if isinstance(config, dict) else {}
+    if "defaults" in config:
+        own = shlex.join(["--config-dir", str(path.parent), "--config-name", path.stem])
+        raise MedqaError(
+            f"{path} is no run's config: it has a defaults list, which can bring in any setting. "
+            f"If you trust that folder as your own, write: {own}"
+        )
+    if missing := [group for group in _GROUPS if not isinstance(config.get(group), dict)]:
+        raise MedqaError(f"{path} is no run's config: it lacks {', '.join(missing)}.")
+    if "hydra" in config:
+        raise MedqaError(f"{path} describes a sweep. Repeat one cell: {path.parent / '0'}.")
+    run = path.parents[1] if path.parent.name == ".hydra" else path.parent
+    result, hydra = _beside(run / "result.json"), _beside(path.with_name("hydra.yaml"))
+    pinned = _PINNED.search(content.decode(json.detect_encoding(content), "replace"))
+    tags = json.loads(pinned[1]) if pinned else result.get("tags", {})
+    if pinned or (config["prompt"].get("name") and config == result.get("config")):
+        config = _resolved_once(config)
+    if not config["prompt"].get("name"):  # a Ray worker's hydra.yaml stays on its own disk
+        config["prompt"]["name"] = result.get("params", {}).get("prompt")
+    is_its_own = "identity" in tags and result.get("tags", {}).get("identity") == tags["identity"]
+    return SavedRun(path, config, tags, hydra.get("hydra", {}), run if is_its_own else None)
+
+
+def register(run: SavedRun, overrides: Sequence[str]) -> None:
+    """Make it known to Hydra as `NAME`. What the user overrides is left to the user."""
+    typed = keys_of(overrides)
+    for group in sorted(typed & {*_GROUPS, "experiment"}):
+        raise MedqaError(
+            f"A saved config has no groups to choose from, so {group}= would have no effect. "
+            "Change single keys, such as model.id or subset.n_test."
+        )
+    config = json.loads(json.dumps(run.config, default=str)) | {"resume": False}
+    _name_as_before(config, run, typed)
+    _find_paths(config, run, typed)
+    for name, settings in {"model": ModelSettings, "protocol": ProtocolSettings}.items():
+        group, key = config[name], f"{name}._target_"
+        if key in typed:
+            group["_target_"] = typed_value(overrides, key)
+        if key in typed or is_ours(name, group.get("_target_", HUGGING_FACE)):  # it is imported
+            config[name] = without_idle_keys(settings, name, group)
+    config = without_risks(config, typed)  # last, since the files beside it are as foreign
+    usual = yaml.safe_load((CONF / "config.yaml").read_bytes())
+    defaults = [x for x in usual["defaults"] if isinstance(x, str) or "hydra/" in next(iter(x))]
+    with config_errors():
+        node = OmegaConf.create(config | {"defaults": defaults, "hydra": usual["hydra"]})
+    ConfigStore.instance().store(NAME, node)
+
+
+def _beside(path: Path) -> dict[str, Any]:
+    load = json.loads if path.suffix == ".json" else yaml.safe_load
+    try:
+        return dict(load(path.read_bytes())) if path.is_file() else {}
+    except (ValueError, TypeError, yaml.YAMLError) as error:
+        raise MedqaError(f"{path} is damaged. Fetch it again, or move it away.") from error
+
+
+def _resolved_once(config: dict[str, Any]) -> dict[str, Any]:
+    """Its values are text, but for those that were recorded with their variables' names."""
+    resolved = _as_text(config)
+    for name in ("model", "protocol"):
+        group = config[name]
+        target = group.get("_target_", HUGGING_FACE)
+        resolved[name] |= {key: x for key, x in group.items() if is_private(target, key)}
+    return resolved
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_text(one) for key, one in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_text, value))
+    return literal(value) if isinstance(value, str) else value
+
+
+def _name_as_before(config: dict[str, Any], run: SavedRun, typed: Collection[str]) -> None:
+    """Hydra saves a config before its names are filled in, and before the hub is asked."""
+    chosen, model = run.hydra.get("runtime", {}).get("choices", {}), config["model"]
+    config["prompt"]["name"] = config["prompt"]["name"] or chosen.get("prompt") or NAME
+    if model.get("id") == "???" and "model" in chosen:
+        model["id"] = chosen["model"]
+    first_typed = keys_of(run.hydra.get("overrides", {}).get("task", ()))
+    apply_preset(model, chosen.get("model"), "model.revision" in first_typed)
+    if model.get("_target_", HUGGING_FACE) != HUGGING_FACE:
+        return
+    if "model.id" in typed:
+        model |= {"revision": None, "preset": None}
+    elif "model_source" in run.tags:
+        is_local = Path(run.tags["model_source"]).is_absolute()
+        model["revision"] = None if is_local else run.tags["model_revision"]
+        if "model.dtype" not in typed and not model.get("quantization"):
+            model["dtype"] = run.tags["dtype"]  # `auto` depends on the device
+
+
+def _find_paths(config: dict[str, Any], run: SavedRun, typed: Collection[str]) -> None:
+    """A relative path meant the folder of the first command, which may have moved."""
+    model, dataset = config["model"], config["dataset"]
+    pool = config["subset"].get("pool", "test")
+    sources = {"model.id": "model_source", "dataset.train_file": "train_source"}
+    sources[f"dataset.{pool}_file"] = "test_source"
+    is_a_path = model.get("_target_", HUGGING_FACE) in (HUGGING_FACE, SAVED)  # a served name stays
+    for key in _PATHS - set(typed) - ({"model.id"} if model.get("revision") else set()):
+        group, name = key.split(".")
+        was = config[group].get(name) if is_a_path or group == "dataset" else None
+        if isinstance(was, str) and (now := _moved(was, run, run.tags.get(sources.get(key, "")))):
+            if key == "model.id" and now.is_dir():
+                model["label"] = model.get("label") or was
+            config[group][name] = literal(str(now))
+    if is_a_path and not model.get("base"):
+        with suppress(OSError, ValueError, KeyError, TypeError):  # then it is no adapter
+            adapter = json.loads(Path(model["id"], ADAPTER_CONFIG).read_bytes())
+            if base := _moved(adapter["base_model_name_or_path"], run, None):
+                model["base"] = literal(str(base))
+    # The package's own folder, and one that a variable names, differ from machine to machine.
+    usual = shipped("dataset").get(dataset.get("name"), {}).get("folder")
+    if usual and dataset["files"] and not Path(dataset["folder"] or usual).expanduser().is_dir():
+        roles = {"test": pool, "train": "train"}.items()
+        read = [run.tags.get(f"{x}_source", "") for x, y in roles if not dataset.get(f"{y}_file")]
+        dataset["folder"] = _folder_of(read) or usual
+
+
+def _folder_of(sources: Sequence[str]) -> str | None:
+    """The one that still holds them all. A source may stand for a file of each subject."""
+    paths = [Path(x) for x in sources if Path(x).is_absolute()]
+    if not paths or not all(path.is_file() or EACH_SUBJECT in str(path) for path in paths):
+        return None
+    folder = Path(commonpath([path.parent for path in paths]).removesuffix(EACH_SUBJECT))
+    return literal(str(folder)) if folder.is_dir() else None
+
+
+def _moved(name: str, run: SavedRun, source: str | None) -> Path | None:
+    """Where a path is now, if it is not where it would be looked for."""
+    typed = Path(name).expanduser()
+    if not name or typed.is_absolute():
+        return None
+    found = next((x for x in _places(typed, run, source) if x.exists()), None)
+    return None if found is None or found.resolve() == typed.resolve() else found
+
+
+def _places(path: Path, run: SavedRun, source: str | None) -> Iterator[Path]:
+    """Beside the saved run first, since a project that is copied takes its models along."""
+    yield from (folder / path for folder in run.path.parents)
+    if source and Path(source).is_absolute():
+        yield Path(source)
+    if first := run.hydra.get("runtime", {}).get("cwd"):
+        yield Path(first, path)
+    for read in (Path(x) for key, x in run.tags.items() if key.endswith("_source")):
+        yield from (folder / path for folder in read.parents if read.is_absolute())
