@@ -80,7 +80,7 @@ def test_both_configs_repeat_the_run_in_another_folder(tiny, empty_store, repeat
 
 @pytest.fixture
 def released():
-    with tarfile.open(REPO / "tests/released/study.tar.xz") as archive:
+    with tarfile.open(REPO / "tests/released/96e4d6b/study.tar.xz") as archive:
         archive.extractall("study", filter="data")
 
 

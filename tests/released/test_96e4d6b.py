@@ -1,4 +1,4 @@
-"""What release 96e4d6b stored must still match, hit and open. `released/make.py` made it."""
+"""What release 96e4d6b stored must still match, hit and open. The `make.py` in its folder made it."""
 
 import json
 import sqlite3
@@ -14,7 +14,7 @@ from medqa_exp import evaluate
 from medqa_exp.cli.show import main as show
 from medqa_exp.tracking.result import read_result
 
-RELEASED = REPO / "tests/released"
+RELEASED = REPO / "tests/released/96e4d6b"
 HEAD, *CELLS = read_jsonl(RELEASED / "cells.jsonl")
 # These say where, when and with what effort a cell ran.
 CIRCUMSTANCES = ("sweep", "cell", "host", "pid", "version.", "engine", "threads", "seconds_")
