@@ -7,13 +7,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from helpers import run
+import pytest
+from helpers import results, run
 
+from medqa_exp import MedqaError
 from medqa_exp.cli.report import main
 from medqa_exp.config.schema import MetricSettings
 from medqa_exp.metrics.accuracy import summary
 from medqa_exp.metrics.predictions import Predictions
-from medqa_exp.report.build import Wishes, build_report
+from medqa_exp.report.build import Options, build_report
 from medqa_exp.report.render.data import as_json
 from medqa_exp.report.study.selection import select
 from medqa_exp.tracking.store import StoredRun
@@ -47,22 +49,26 @@ class Shelf:
         self.results, self.root = {f"run{n}": x for n, x in enumerate(results)}, Path.cwd()
 
     def search(self, *_):
-        return [
-            StoredRun(name, x.status.upper(), n, x.metrics, x.params, x.tags, "")
-            for n, (name, x) in enumerate(self.results.items())
-        ]
+        found = enumerate(self.results.items())
+        return [replace(StoredRun.of(x, name), started_ms=n) for n, (name, x) in found]
 
     def fetch_all(self, runs, keep, replies):
         return [keep(self.results[one.id]) for one in runs]
 
 
-def report_of(*results, filters=None, **wishes):
+def with_component(result, kind, **changes):
+    """The result, as if this component of its set-up had been another, or a further one."""
+    components = {**result.setup.components, kind: replace(result.setup[kind], **changes)}
+    return replace(result, setup=replace(result.setup, components=components))
+
+
+def report_of(*results, filters=None, **options):
     shelf = Shelf(results)
-    return build_report(shelf, select(shelf, filters or {}), Wishes(**wishes))
+    return build_report(shelf, select(shelf, filters or {}), Options(**options))
 
 
-def board_of(*results, **wishes):
-    [board] = json.loads(as_json(report_of(*results, **wishes)))["boards"]
+def board_of(*results, **options):
+    [board] = json.loads(as_json(report_of(*results, **options)))["boards"]
     return board
 
 
@@ -76,3 +82,24 @@ def report_in(folder, *arguments):
     with chdir(folder):
         main([*map(str, arguments), "--json", str(target)])
     return json.loads(target.read_text())
+
+
+def holds(new, old):
+    """Whether a JSON value has all of an older one, and maybe more keys."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == (pytest.approx(old) if isinstance(old, float) else old)
+
+
+def as_released(patch=None):
+    """The libraries' versions are in the cache's keys, and the release's server is gone."""
+
+    def refuse(_):
+        raise MedqaError("the server was asked")
+
+    patch, versions = patch or pytest.MonkeyPatch(), results("outputs/local/0")[0]["tags"]
+    libraries = [versions["version.torch"], versions["version.transformers"]]
+    patch.setattr("medqa_exp.models.hf.backend._libraries", lambda: libraries)
+    patch.setattr("medqa_exp.models.openai.OpenAI._connected", refuse)

@@ -6,7 +6,7 @@ import pytest
 from helpers import cli, client, on_demo, results, run, stored_runs
 
 from medqa_exp import MedqaError
-from medqa_exp.models.checkpoints import series_and_step, step_in_name
+from medqa_exp.models.checkpoints import checkpoint_in, step_in_name
 from medqa_exp.sweep.axes import cells_of
 
 
@@ -27,21 +27,39 @@ def test_a_step_in_a_name(name, step):
     assert step_in_name(name) == step
 
 
-def model_at(path, step=None):
+def model_at(path, step=None, first_loss=None):
     Path(path).mkdir(parents=True, exist_ok=True)
     Path(path, "config.json").write_text("{}")
     if step is not None:
-        Path(path, "trainer_state.json").write_text(json.dumps({"global_step": step}))
+        state = {"global_step": step, "log_history": [{"loss": first_loss}] if first_loss else []}
+        Path(path, "trainer_state.json").write_text(json.dumps(state))
     return Path(path).absolute()
+
+
+def place_of(folder, root=None):
+    found = checkpoint_in(folder, root or Path.cwd(), "medqa")
+    return found and (found.series, found.step)
 
 
 def test_the_trainers_state_comes_before_the_name():
     root = Path.cwd()
-    assert series_and_step(model_at("a/b/checkpoint-1", 40), root) == {"series": "a/b", "step": 40}
-    assert series_and_step(model_at("a/b", 50), root) == {"series": "a/b", "step": 50}
-    assert series_and_step(model_at("a/plain"), root) == {}
+    assert place_of(model_at("a/b/checkpoint-1", 40)) == ("a/b", 40)
+    assert place_of(model_at("a/b", 50)) == ("a/b", 50)
+    assert place_of(model_at("a/plain")) is None
     Path("latest").symlink_to("a/b/checkpoint-1")
-    assert series_and_step(root / "latest", root / "x") == {"series": f"{root}/a/b", "step": 40}
+    assert place_of(root / "latest", root / "x") == (f"{root}/a/b", 40)
+
+
+@pytest.mark.parametrize("names", [("slow", "fast"), ("1", "2")])
+def test_finished_trainings_side_by_side_are_a_series_each(names):
+    folders = [model_at(f"runs/{name}", 500) for name in names]
+    assert list(map(place_of, folders)) == [(f"runs/{name}", 500) for name in names]
+
+
+def test_a_final_model_belongs_to_the_checkpoints_whose_log_it_continues():
+    model_at("run1/checkpoint-10", 10, first_loss=2.5)
+    assert place_of(model_at("run1/final", 25, first_loss=2.5)) == ("run1", 25)
+    assert place_of(model_at("run1/other", 25, first_loss=3.5)) == ("run1/other", 25)
 
 
 def test_a_glob_gives_folders_in_natural_order():

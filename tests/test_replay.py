@@ -17,8 +17,10 @@ from scripted_server import command, scripted
 from medqa_exp import MedqaError
 from medqa_exp.config.compose import _own_hydra, compose, new_command, with_search_path
 from medqa_exp.config.settings import to_settings
+from medqa_exp.setup import Setup
 from medqa_exp.sweep import replay
 from medqa_exp.sweep.consent import NotRepeated
+from medqa_exp.tracking.artifacts import with_setup
 from medqa_exp.tracking.result import read_result
 
 
@@ -114,11 +116,10 @@ def test_what_is_refused(released, folder, overrides, message):
 
 
 def test_a_hub_model_is_pinned_to_the_commit_and_the_dtype_that_ran(tiny, store):
-    run(tiny(), track=True)
+    revision = run(tiny(), track=True).tags["model_revision"]
     [config] = Path("mlruns").rglob("config.yaml")
-    tags = {"model_source": "org/name", "model_revision": COMMIT, "dtype": "bfloat16"}
-    text = config.read_text().split("\n", 2)[2].replace(str(tiny()), "org/name")
-    Path("config.yaml").write_text(replay.pinned_comment(tags) + text)
+    text = config.read_text().replace(str(tiny()), "org/name").replace(revision, COMMIT)
+    Path("config.yaml").write_text(text.replace('"float32"', '"bfloat16"'))
     used, other = settings_of(".").model.used, settings_of(".", "model.id=a/b").model.used
     assert (used["revision"], used["dtype"]) == (COMMIT, "bfloat16")
     assert (other["revision"], other["dtype"]) == (None, "auto")
@@ -257,7 +258,6 @@ def test_a_run_whose_replies_older_rules_read_is_repeated(tiny, store, monkeypat
     monkeypatch.setattr("medqa_exp.protocols.generate.Generate.version", 1)
     first = run(tiny(), "generate", {"protocol.max_new_tokens": 2}, track=True)
     [config] = Path("mlruns").rglob("config.yaml")
-    config.write_text(config.read_text().replace("protocol_keys_fingerprint", "not_yet_kept"))
     output, again = repeat(config.parent)
     assert again["tags"]["identity"] != first.tags["identity"]
     assert "another version of the protocol" in output
@@ -269,6 +269,6 @@ def test_a_run_whose_replies_older_rules_read_is_repeated(tiny, store, monkeypat
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r")])
 def test_a_config_keeps_its_pins_however_it_is_saved(encoding, newline):
     foreign({})
-    text = replay.pinned_comment({"identity": "abc"}) + Path("config.yaml").read_text()
+    text = with_setup(Path("config.yaml").read_text(), Setup(identity="abc"))
     Path("config.yaml").write_text(text, encoding, newline=newline)
-    assert replay.saved_run(".", "config").tags == {"identity": "abc"}
+    assert replay.saved_run(".", "config").setup.identity == "abc"

@@ -64,5 +64,6 @@ class DevCallback(SaveListener):
             result = evaluate(model, overrides=self._overrides | {"model.id": folder}, **options)
         except Exception as error:
             return warnings.warn(f"{folder} was not evaluated. {explain(error)}", stacklevel=2)
-        self.results[int(result.tags["step"])] = result
+        assert result.setup.checkpoint
+        self.results[result.setup.checkpoint.step] = result
         print(f"{folder}: accuracy {result.accuracy:.3f} on {result.tags['exam']}")

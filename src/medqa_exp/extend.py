@@ -1,5 +1,6 @@
 """The public names for a back end or a protocol of your own."""
 
+from medqa_exp.config.keys import RUNNING, SEED
 from medqa_exp.data.questions import Item, Question
 from medqa_exp.metrics.scored import Scored
 from medqa_exp.models.capabilities import (
@@ -16,7 +17,9 @@ from medqa_exp.prompts import Prompt, ReplyRequest, Request
 __all__ = [
     "EMBED",
     "GENERATE",
+    "RUNNING",
     "SCORE",
+    "SEED",
     "Embedding",
     "Item",
     "Likelihoods",

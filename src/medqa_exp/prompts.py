@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from medqa_exp.config.schema import PromptSettings
@@ -28,12 +28,6 @@ class Request:
         solved = (f"{shown}{reply}\n\n" for shown, reply in self.examples[examples_dropped:])
         return "".join(solved) + self.context
 
-    @property
-    def has_prefix(self) -> bool:
-        """Whether one continuation's text begins another's, as " 1" begins " 10"."""
-        texts = set(self.continuations)
-        return any(a != b and b.startswith(a) for a in texts for b in texts)
-
 
 @dataclass(frozen=True)
 class ReplyRequest:
@@ -55,9 +49,21 @@ class ReplyRequest:
         return "\n".join(filter(None, [self.system, self.text]))
 
 
+_ALWAYS_IN_KEY = {"context", "continuations", "examples", "chat", "system"}
+_ALWAYS_IN_KEY |= {"text", "max_new_tokens", "thinks", "stop", "temperature", "sample", "seed"}
+
+
 def key_of(request: Request | ReplyRequest) -> dict[str, Any]:
-    """All that decides a model's answer to a request. Released cache entries depend on it."""
-    return {name: value for name, value in vars(request).items() if name != "item"}
+    """All that decides a model's answer to a request.
+
+    A field that is not listed counts only away from its default, so adding one keeps the cache.
+    """
+    return {
+        one.name: value
+        for one in fields(request)
+        for value in [getattr(request, one.name)]
+        if one.name in _ALWAYS_IN_KEY or (one.compare and value != one.default)
+    }
 
 
 class Prompt(PromptSettings):

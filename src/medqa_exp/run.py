@@ -3,9 +3,7 @@
 from pathlib import Path
 
 from medqa_exp.config.schema import Settings
-from medqa_exp.data.questions import ids_by_subject
 from medqa_exp.data.subset import load_exam
-from medqa_exp.identity import cache_key
 from medqa_exp.metrics import measure
 from medqa_exp.metrics.predictions import Predictions
 from medqa_exp.models.cache import Cache
@@ -13,8 +11,10 @@ from medqa_exp.models.cached import CachedModel
 from medqa_exp.models.capabilities import Backend
 from medqa_exp.prompts import Prompt
 from medqa_exp.protocols import ExamProtocol
+from medqa_exp.setup.identity import cache_key
+from medqa_exp.setup.opened import opened_setup
 from medqa_exp.tracking.cell import Cell
-from medqa_exp.tracking.provenance import provenance
+from medqa_exp.tracking.provenance import findings
 from medqa_exp.tracking.recording import Recording
 from medqa_exp.tracking.result import Result
 
@@ -29,15 +29,17 @@ def run_cell(settings: Settings, cell: Cell) -> Result:
         )
         model = open_model(settings, cell.root, cell.backend)
         model.require(protocol.capability, chat=prompt.uses_chat(*protocol.templates))
-        recording.describe(provenance(settings, exam, model.info, cell.root))
+        setup = opened_setup(settings, exam, model.info, cell.root)
+        recording.describe(setup, findings(settings, exam, model.info, cell.root))
 
         items = [question.item for question in exam.test]  # the answers stay behind
-        model.expect(settings.protocol.name, items, exam.pool_ids)
+        if model.archive:
+            model.archive.expect(settings.protocol.name, items, exam.pool_ids)
         scored = recording.scores(model, lambda: protocol.run(model, prompt, items, exam.train))
 
         predictions = Predictions.of(exam.test, scored, settings.metric)
         metrics = measure(predictions, settings.protocol.name) | {"n_train": len(exam.train)}
-        recording.finish(predictions.records(), metrics, ids_by_subject(exam.test))
+        recording.finish(exam.test, predictions.records(), metrics)
     return recording.result
 
 
@@ -47,4 +49,4 @@ def open_model(settings: Settings, root: Path, backend: Backend | None = None) -
     cache = Cache.open(settings.cache, root)
     info = backend.open(root, cache)
     key = cache_key(settings.model, info)
-    return CachedModel(settings.model.name, backend, info, cache, key, resume=settings.resume)
+    return CachedModel(settings.model, backend, info, cache, key, resume=settings.resume)

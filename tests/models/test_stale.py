@@ -87,7 +87,7 @@ def test_shards_of_any_name_are_fingerprinted():
 
 
 def as_the_release_wrote_them(poisoned=lambda _number: False):
-    """Take the marks off the cache's answers, and add 1 to the values of some."""
+    """Take the stamps off the cache's answers, and add 1 to the values of some."""
     with closing(sqlite3.connect("cache/cache-v1.sqlite")) as database:
         rows = database.execute(
             "SELECT key, value FROM entries WHERE substr(value, 1, 2) = x'5b7b'"
@@ -103,25 +103,16 @@ def as_the_release_wrote_them(poisoned=lambda _number: False):
 
 
 @pytest.mark.parametrize("protocol", ["zero_shot", "probe"])
-def test_unmarked_entries_are_checked_once_and_then_hit(tiny, protocol):
+@pytest.mark.parametrize("poisoned", [lambda _: False, lambda number: number == 17])
+def test_unstamped_entries_are_computed_again_and_then_hit(tiny, protocol, poisoned):
     before = run(tiny(), protocol, subset="full")
-    as_the_release_wrote_them()
+    as_the_release_wrote_them(poisoned)
     first, second = (run(tiny(), protocol, subset="full") for _ in range(2))
     assert scores(before) == scores(first) == scores(second)
-    assert (first.metrics["n_computed"], first.metrics["n_rechecked"]) == (0, 8)
-    assert "n_rechecked" not in second.metrics
+    assert (first.metrics["n_cached"], second.metrics["n_computed"]) == (0, 0)
 
 
-@pytest.mark.parametrize("poisoned", [lambda _: True, lambda number: number >= 16])
-def test_poisoned_entries_are_computed_again(tiny, poisoned):
-    before = run(tiny(), subset="full")
-    as_the_release_wrote_them(poisoned)
-    with pytest.warns(UserWarning, match="32 were computed again"):
-        np.testing.assert_allclose(scores(run(tiny(), subset="full")), scores(before), atol=1e-4)
-    assert run(tiny(), subset="full").metrics["n_computed"] == 0
-
-
-def test_unmarked_entries_of_a_model_that_is_now_refused_are_not_served(monkeypatch):
+def test_unstamped_entries_of_a_model_that_is_now_refused_are_not_served(monkeypatch):
     edit_json(Path(save_model("cut", "llama"), "config.json"), num_hidden_layers=1)
     with monkeypatch.context() as patch:
         patch.setattr("medqa_exp.models.hf.tensors.judge_unused", lambda *_: [])
@@ -132,7 +123,7 @@ def test_unmarked_entries_of_a_model_that_is_now_refused_are_not_served(monkeypa
         run("cut")
 
 
-def test_unmarked_entries_learn_which_continuations_begin_others(tiny):
+def test_unstamped_entries_learn_which_continuations_begin_others(tiny):
     rows = [
         {"question": f"{n}?", "options": list("abcdefghij"), "answer_idx": "J"} for n in range(20)
     ]
@@ -140,4 +131,4 @@ def test_unmarked_entries_learn_which_continuations_begin_others(tiny):
     before = run(tiny("llama"), overrides=keys, subset="full")
     as_the_release_wrote_them()
     after = run(tiny("llama"), overrides=keys, subset="full")
-    assert (scores(after), after.metrics["n_rechecked"]) == (scores(before), 20)
+    assert scores(after) == scores(before)

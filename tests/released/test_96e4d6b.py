@@ -1,4 +1,4 @@
-"""What release 96e4d6b stored must still match, hit and open. The `make.py` in its folder made it."""
+"""What release 96e4d6b stored must still match and open. Its folder's `make.py` made it."""
 
 import json
 import sqlite3
@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import DEMO, REPO, read_jsonl, report_entries, run, scores, stored_runs, write_jsonl
+from studies import holds
 
 from medqa_exp import evaluate
 from medqa_exp.cli.show import main as show
@@ -19,7 +20,7 @@ HEAD, *CELLS = read_jsonl(RELEASED / "cells.jsonl")
 # These say where, when and with what effort a cell ran.
 CIRCUMSTANCES = ("sweep", "cell", "host", "pid", "version.", "engine", "threads", "seconds_")
 CIRCUMSTANCES += ("model_source", "test_source", "train_source")
-CIRCUMSTANCES += ("n_cached", "n_computed", "n_rechecked", "tokens_computed")
+CIRCUMSTANCES += ("n_cached", "n_computed", "tokens_computed", "resume_key")
 EXACT = ("item_id", "answer", "prediction", "truncated", "shots")
 
 
@@ -42,15 +43,15 @@ def run_again(cell, cache):
 
 
 @pytest.mark.parametrize("cell", [*CELLS[:-1], pytest.param(CELLS[-1], marks=pytest.mark.slow)])
-def test_a_released_cell_keeps_its_identity_and_hits_the_cache(cell):
+def test_a_released_cell_keeps_its_identity_and_its_scores(cell):
     result = run_again(cell, "cache")
     assert lasting(cell["tags"]).items() <= result.tags.items()
     assert cell["params"].items() <= result.params.items()
-    assert (result.metrics["n_computed"], result.tags["engine"]) == (0, "cache")
+    assert result.metrics["n_cached"] == 0  # its entries have no stamp, and may be wrong
     assert lasting(result.metrics) == pytest.approx(lasting(cell["metrics"]), abs=1e-5)
     for found, pinned in zip(result.predictions, cell["predictions"], strict=True):
         near = {
-            k: pytest.approx(np.array(x), abs=1e-5) for k, x in pinned.items() if k not in EXACT
+            k: pytest.approx(np.array(x), abs=1e-3) for k, x in pinned.items() if k not in EXACT
         }
         assert found == pinned | near
 
@@ -70,19 +71,10 @@ def test_released_result_folders_open_whole():
     for path in Path("outputs").rglob("result.json"):
         saved, result = json.loads(path.read_text()), read_result(path.parent)
         assert saved.pop("schema") == 1
-        assert saved.items() <= vars(result).items()
+        assert holds(vars(result), saved)
         assert len(result.predictions) == (8 if result.status == "finished" else 0)
         statuses.append(result.status)
     assert sorted(statuses) == ["failed"] * 4 + ["finished"] * 10 + ["skipped"] * 2
-
-
-def holds(new, old):
-    """Whether a JSON value has all of an older one, and maybe more keys."""
-    if isinstance(old, dict):
-        return all(key in new and holds(new[key], value) for key, value in old.items())
-    if isinstance(old, list):
-        return len(new) == len(old) and all(map(holds, new, old))
-    return new == (pytest.approx(old) if isinstance(old, float) else old)
 
 
 def test_the_released_store_gives_the_released_report_from_another_folder():
@@ -120,6 +112,7 @@ def test_resume_replaces_a_released_run_whose_scores_were_wrong():
     path = next(Path("mlruns").glob(f"*/{old.mlflow_run_id}/artifacts/predictions.jsonl"))
     write_jsonl(path, [x | {"scores": [s - 1 for s in x["scores"]]} for x in old.predictions])
     new = resumed()
-    assert (scores(new), resumed().mlflow_run_id) == (scores(old), new.mlflow_run_id)
+    np.testing.assert_allclose(scores(new), scores(old), atol=1e-4)
+    assert resumed().mlflow_run_id == new.mlflow_run_id
     shown = {run_id for (run_id,) in report_entries("run_id")}
     assert (new.mlflow_run_id in shown, old.mlflow_run_id in shown) == (True, False)

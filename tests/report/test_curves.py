@@ -1,8 +1,11 @@
 import json
+import re
 import shutil
+from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from studies import HOSTILE, cell, report_of, rows
 
@@ -12,6 +15,7 @@ from medqa_exp.report.render.html import as_html
 from medqa_exp.report.render.latex import as_latex
 from medqa_exp.report.render.markdown import as_markdown
 from medqa_exp.report.render.plots import as_plots
+from medqa_exp.tracking.upgrade import setup_of
 
 
 @pytest.fixture
@@ -34,8 +38,8 @@ def study(step):
     return [step(n, p, x[i]) for i, p in enumerate(("dev", "test")) for n, x in right.items()]
 
 
-def data(*results, **wishes):
-    return json.loads(as_json(report_of(*results, **wishes)))
+def data(*results, **options):
+    return json.loads(as_json(report_of(*results, **options)))
 
 
 def test_pools_get_a_board_and_a_curve_each_and_the_best_on_test_is_flattered(study):
@@ -97,14 +101,19 @@ def test_a_folder_that_was_trained_into_again(study, step):
 
 def test_released_runs_of_checkpoints_have_no_tags_and_still_make_a_curve(study):
     newer = ("pool", "series", "step")
-    old = [replace(x, tags={k: y for k, y in x.tags.items() if k not in newer}) for x in study[3:]]
+    old = []
+    for result in study[3:]:
+        tags = {name: x for name, x in result.tags.items() if name not in newer}
+        old.append(replace(result, setup=setup_of(result.params, tags, "medqa")))
     [curve] = data(*old)["curves"]
     assert (curve["series"], curve["steps"]) == ("run1", [5, 20, 100])
 
 
 def test_the_curves_in_every_format(study, browser):
     for result in study:
-        result.tags["series"] = HOSTILE
+        result.setup = replace(
+            result.setup, checkpoint=replace(result.setup.checkpoint, series=HOSTILE)
+        )
     report = report_of(*study, select_on_dev=True)
     assert "20 (chosen) & 0.750" in as_latex(report)
     assert sum(name.startswith("curve-") for name in as_plots(report)) == 2
@@ -112,10 +121,64 @@ def test_the_curves_in_every_format(study, browser):
     page.set_content(as_html(report))
     assert HOSTILE in page.inner_text("#training")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    low, _, high = map(float, page.locator(".frame .y").all_inner_texts())
-    points = page.get_attribute(".k1 polyline", "points").split()
-    drawn = [float(x) for point in points for x in point.split(",")]
-    assert drawn[::2] == pytest.approx([0, 100 * 15 / 95, 100], abs=0.01)
-    accuracy = [high - y / 100 * (high - low) for y in drawn[1::2]]
-    assert accuracy == pytest.approx([0.875, 0.625, 0.5], abs=0.001)
+    ticks = page.locator(".curves [id^=ytick]").evaluate_all(
+        "all => all.map(x => [x.querySelector('use').y.baseVal.value, Number(x.textContent)])"
+    )
+    accuracy_at = np.poly1d(np.polyfit(*np.transpose(ticks), 1))
+    line = page.locator(".curves path[style*='#ff7f0e'][style*='fill: none']").first
+    x, y = np.reshape(re.findall(r"[\d.]+", line.get_attribute("d")), (3, 2)).astype(float).T
+    assert (x - x[0]) / np.ptp(x) == pytest.approx([0, 15 / 95, 1], abs=0.001)
+    assert accuracy_at(y) == pytest.approx([0.875, 0.625, 0.5], abs=0.001)
     page.close()
+
+
+def curves_of(*results):
+    return sorted((x["series"], x["steps"]) for x in data(*results)["curves"] if x["pool"] == "dev")
+
+
+def test_two_projects_trainings_of_one_name_stay_apart(step):
+    runs = []
+    for project, steps in {"a": (10, 20), "b": (30, 40)}.items():
+        Path(project).mkdir()
+        with chdir(project):
+            runs += [step(n, pool, n // 2) for n in steps for pool in ("dev", "test")]
+    assert curves_of(*runs) == [("a/run1", [10, 20]), ("b/run1", [30, 40])]
+    chosen = data(*runs, select_on_dev=True)["selected"]
+    assert {x["series"]: x["test_accuracy"] for x in chosen} == {
+        "a/run1": 10 / 32,
+        "b/run1": 20 / 32,
+    }
+
+
+def test_one_path_in_two_experiments_is_one_training_only_with_equal_weights(step):
+    ours = [step(n, "dev", 5) for n in (10, 20)]
+    theirs = [step(n, "dev", 5, weights=1, tracking__experiment="theirs") for n in (20, 30)]
+    assert curves_of(*ours, *theirs) == [("run1 in medqa", [10, 20]), ("run1 in theirs", [20, 30])]
+    later = [step(n, "dev", 5, tracking__experiment="later") for n in (20, 30)]
+    assert curves_of(*ours, *later) == [("run1", [10, 20, 30])]
+
+
+def test_a_training_that_has_moved_keeps_its_curve(step):
+    Path("old").mkdir()
+    with chdir("old"):
+        before = [step(n, "dev", n) for n in (10, 20)]
+    [chosen] = data(*before, step(20, "test", 8), select_on_dev=True)["selected"]
+    assert (chosen["series"], chosen["step"], chosen["test_accuracy"]) == ("run1", 20, 0.25)
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("sft-step5 sft-step9 dpo-step7", {"runs/sft-*": [5, 9], "runs/dpo-*": [7]}),
+        ("step5-lr1 step5-lr3 step9-lr3", {"runs/*-lr1": [5], "runs/*-lr3": [5, 9]}),
+        ("ckpt-5 ckpt-9 ckpt-9-merged", {"runs": [5, 9], "runs/*-merged": [9]}),
+        ("step5-tokens2B step9-tokens4B", {"runs": [5, 9]}),
+        ("epoch=0-step=5-loss=0.9 epoch=1-step=9-loss=0.45", {"runs": [5, 9]}),
+    ],
+)
+def test_trainings_that_share_a_folder(tiny, names, expected):
+    runs = []
+    for name in names.split():
+        Path(shutil.copytree(tiny(), f"runs/{name}"), "name.txt").write_text(name)
+        runs.append(cell(f"runs/{name}", range(3), subset__pool="dev"))
+    assert dict(curves_of(*runs)) == expected

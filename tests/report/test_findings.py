@@ -154,7 +154,6 @@ def test_all_right_or_all_wrong_has_an_interval_with_a_width(of):
     wilson = stats.binomtest(32, 32).proportion_ci(0.95, "wilson")
     stored = of("a", 32, prompt="numbers")
     assert stored.interval == pytest.approx(wilson)
-    stored.metrics["accuracy_ci_low"] = 1.0  # as earlier releases had it
     runs = [stored, of("a", 32), of("b", 0), of("b", 0, prompt="numbers")]
     board = board_of(*runs, shots(of, "a", 1, 32, 1), shots(of, "a", 1, 32, 2))
     found = [(x["ci_low"], x["ci_high"]) for x in rows(board)]

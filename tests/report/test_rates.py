@@ -11,11 +11,11 @@ from itertools import product
 import numpy as np
 import pytest
 from scipy import stats
-from studies import Shelf, cell
+from studies import Shelf, cell, with_component
 
-from medqa_exp.report.build import Wishes, build_report
+from medqa_exp.report.build import Options, build_report
 from medqa_exp.report.render.tables import sections
-from medqa_exp.report.study.answers import sheet_of
+from medqa_exp.report.study.answers import answers_of
 from medqa_exp.report.study.selection import Selection
 
 STUDIES, QUESTIONS = int(os.environ.get("MEDQA_STUDIES", 120)), 400
@@ -33,29 +33,29 @@ class Study(Shelf):
             cells = [cell(folder, [0], "few_shot", **one) for one in settings]
         names = [f"m{number}" for number in range(models)]
         super().__init__(
-            replace(x, params=x.params | {"model": name}, tags=x.tags | {"model_source": name})
+            with_component(x, "model", name=name, source=name, aliases=(name,))
             for name in names
             for x in cells
         )
         self.models, self.luck = models, 0.15 * bool(seeds)
         ids = [f"demo-test-{n:04}" for n in range(QUESTIONS)]
-        self.blank = replace(sheet_of(cells[0]), item_ids=ids, key="A" * QUESTIONS, subjects={})
+        self.blank = replace(answers_of(cells[0]), item_ids=ids, key="A" * QUESTIONS, subjects={})
 
-    def report(self, rng, **wishes):
+    def report(self, rng, **options):
         """A model's set-ups share its knowledge, and a seed's luck moves a whole run."""
         runs = self.search()
         knowledge = rng.normal(size=QUESTIONS) + rng.normal(0, 0.6, (self.models, QUESTIONS))
         noise = rng.normal(rng.normal(0, self.luck, (len(runs), 1)), 0.5, (len(runs), QUESTIONS))
         right = knowledge.repeat(len(runs) // self.models, axis=0) + noise > 0
-        self.sheets = [replace(self.blank, choices="".join(np.where(x, "A", "B"))) for x in right]
+        self.answers = [replace(self.blank, choices="".join(np.where(x, "A", "B"))) for x in right]
         runs = [
             replace(run, metrics=run.metrics | {"accuracy": x.mean(), "n_test": QUESTIONS})
             for run, x in zip(runs, right, strict=True)
         ]
-        return build_report(self, Selection(runs, []), Wishes(**wishes)).boards[0]
+        return build_report(self, Selection(runs, []), Options(**options)).boards[0]
 
     def fetch_all(self, runs, keep, replies):
-        return self.sheets
+        return self.answers
 
 
 def claims(report):
@@ -78,7 +78,7 @@ AMONG_MODELS = ["By model", "lead is real"]
 
 
 @pytest.mark.parametrize(
-    ("design", "wishes", "kept"),
+    ("design", "options", "kept"),
     [
         ({"models": 10}, {}, [*AMONG_MODELS, "letters"]),
         ({"models": 30}, {}, [*AMONG_MODELS, "letters"]),
@@ -91,8 +91,8 @@ AMONG_MODELS = ["By model", "lead is real"]
     ids=str,
 )
 @pytest.mark.slow
-def test_equal_set_ups_are_seldom_told_apart(tiny, design, wishes, kept):
+def test_equal_set_ups_are_seldom_told_apart(tiny, design, options, kept):
     study, rng = Study(tiny(), **design), np.random.default_rng(0)
-    counts = Counter(x for _ in range(STUDIES) for x in claims(study.report(rng, **wishes)))
-    print(design, wishes, {claim: count / STUDIES for claim, count in sorted(counts.items())})
+    counts = Counter(x for _ in range(STUDIES) for x in claims(study.report(rng, **options)))
+    print(design, options, {claim: count / STUDIES for claim, count in sorted(counts.items())})
     assert max(counts[claim] for claim in kept) <= stats.binom.ppf(0.95, STUDIES, 0.05)

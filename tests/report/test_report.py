@@ -72,14 +72,27 @@ def test_filters(study):
         ("--baseline checkpoint-500", "several"),
         ("--compare promt", "compared: model; prompt"),
         ("--slices gone.csv", "Check --slices"),
-        ("--with-questions", "2"),
-        ("--no-comparisons --compare prompt", "2"),
     ],
 )
 def test_a_mistake_names_the_fix_and_writes_nothing(study, arguments, message):
     Path("r.json").write_text("good")
     with pytest.raises(SystemExit, match=message):
         report_in(study[0], *arguments.split())
+    assert Path("r.json").read_text() == "good"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--with-questions", "--with-questions is for the HTML page: add --html FILE"),
+        ("--no-comparisons --compare prompt", "--no-comparisons goes with none of --compare"),
+    ],
+)
+def test_options_that_do_not_go_together(capsys, arguments, message):
+    Path("r.json").write_text("good")
+    with pytest.raises(SystemExit, match=r"^2$"):
+        report_in(".", *arguments.split())
+    assert message in capsys.readouterr().err.splitlines()[-1]
     assert Path("r.json").read_text() == "good"
 
 

@@ -22,7 +22,7 @@ MODELS = ["model=smollm2_135m_instruct", "model=smollm2_360m_instruct"]
 )
 def test_a_sweeps_names_differ_where_the_ui_shows_them(grid):
     cells = [compose(overrides) for overrides in product(*grid)]
-    names = run_names(cells, [""] * len(cells))
+    names = run_names(cells, [[]] * len(cells))
     assert len({name[:SHOWN] for name in names}) == len(cells)
     for cell, name in zip(cells, names, strict=True):
         assert all(x in name for x in (cell.model.id, cell.prompt.name, cell.dataset.name))
@@ -30,9 +30,11 @@ def test_a_sweeps_names_differ_where_the_ui_shows_them(grid):
 
 def test_other_exams_and_settings_give_other_names():
     exams = (["dataset=demo"], [], ["subset=full"], ["dataset=files", "dataset.test_file=a/b.csv"])
-    names = [run_names([compose(exam)], [""])[0].split(" | ")[3] for exam in exams]
+    names = [run_names([compose(exam)], [[]])[0].split(" | ")[3] for exam in exams]
     assert names == ["demo (100)", "medqa (100)", "medqa", "b.csv (100)"]
-    seeds = run_names([compose([])] * 2, [f"dataset=medqa subset.train_seed={n}" for n in (1, 2)])
+    seeds = run_names(
+        [compose([])] * 2, [["dataset=medqa", f"subset.train_seed={n}"] for n in (1, 2)]
+    )
     assert seeds[1].startswith("train_seed=2 | SmolLM2-135M | zero_shot")
 
 

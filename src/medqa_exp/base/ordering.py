@@ -1,4 +1,4 @@
-"""Grouping and sorting."""
+"""Grouping, sorting and listing."""
 
 import re
 from collections import defaultdict
@@ -20,3 +20,9 @@ def natural(name: str) -> list[str | float]:
     """A sort key that puts 5 before 10."""
     pieces = re.split(r"(\d+\.?\d*)", name)
     return [float(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
+
+
+def first_few(names: Iterable[str], most: int, separator: str = ", ") -> str:
+    """List the first distinct names, for a message."""
+    once = list(dict.fromkeys(names))
+    return separator.join(once if len(once) <= most else [*once[:most], "..."])

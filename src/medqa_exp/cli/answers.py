@@ -7,9 +7,9 @@ from pathlib import Path
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.cli.terminal import say, show_table
 from medqa_exp.data.questions import LETTERS
-from medqa_exp.report.findings.explorer import named_sheets
+from medqa_exp.report.findings.explorer import named_answers
 from medqa_exp.report.render.tables import board_title
-from medqa_exp.report.study.answers import NO_ANSWER, read_sheets
+from medqa_exp.report.study.answers import NO_ANSWER, read_answers
 from medqa_exp.report.study.boards import Board, boards
 from medqa_exp.report.study.questions import find_questions
 from medqa_exp.report.study.selection import select
@@ -21,8 +21,8 @@ def boards_with(item_id: str, dataset: str) -> list[Board]:
     """Those of every subset that holds the question."""
     store = Store(tracking_uri(Path.cwd()), Path.cwd())
     try:
-        runs = [run for run in select(store, {}).runs if run.params["dataset"] == dataset]
-        found = boards(runs, read_sheets(store, runs, replies=True))
+        runs = [run for run in select(store, {}).runs if run.setup.dataset == dataset]
+        found = boards(runs, read_answers(store, runs, replies=True))
         return [board for board in found if item_id in board.item_ids]
     except MedqaError as error:  # a prompt can be shown without them
         say(f"Warning: the runs' answers are not shown. {error}", "yellow", stderr=True)
@@ -42,31 +42,32 @@ def show_answers(found: Sequence[Board], item_id: str) -> None:
 
 
 def _question(board: Board, place: int) -> str:
-    key = board.sheets[0].key[place]
+    key = board.answers[0].key[place]
     try:
         item = find_questions(board, Path.cwd())[place].item
     except MedqaError as error:
         return f"The key is {key}. {error}"
-    marked = zip(LETTERS, item.options, strict=False)
-    return "\n".join([item.question, *(f"{x}. {y}{' (the key)' * (x == key)}" for x, y in marked)])
+    options = [f"{x}. {y}" for x, y in zip(LETTERS, item.options, strict=False)]
+    options[LETTERS.index(key)] += " (the key)"
+    return "\n".join([item.question, *options])
 
 
 def _show_runs(board: Board, place: int) -> None:
-    sheets, key, rows = list(named_sheets(board)), board.sheets[0].key[place], []
-    for _, name, sheet in sheets:
-        choice = sheet.choices[place]
+    answers, key, rows = list(named_answers(board)), board.answers[0].key[place], []
+    for _, name, one in answers:
+        choice = one.choices[place]
         answered, outcome = choice != NO_ANSWER, "right" if choice == key else "wrong"
-        sure = f"{sheet.scale} {sheet.confidences[place]:.2f}" if sheet.scale and answered else ""
+        sure = f"{one.scale} {one.confidences[place]:.2f}" if one.scale and answered else ""
         rows.append([name, f"{choice if answered else 'no answer'}, {outcome}", sure])
     show_table(["run", "choice", "confidence"], rows)
-    for _, name, sheet in sheets:
-        samples = sheet.replies.get(board.item_ids[place], [])
+    for _, name, one in answers:
+        samples = one.replies.get(board.item_ids[place], [])
         for number, sample in enumerate(samples, 1):
             text = "\n\n".join(filter(None, [sample["reasoning"], sample["reply"]]))
             if text.strip() != sample["prediction"]:  # a bare letter adds nothing
-                which = f", sample {number}" * (len(samples) > 1)
+                which = f", sample {number}" if len(samples) > 1 else ""
                 say(f"\n{name}{which}, read as {sample['prediction'] or 'no answer'}:", "bold")
                 say(textwrap.indent(text, "    "))
-        if sheet.lost_replies:
+        if one.lost_replies:
             say(f"\nThe replies of {name} are no longer in its run's folder.", "dim")
     say()

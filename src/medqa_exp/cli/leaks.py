@@ -25,7 +25,7 @@ from medqa_exp.contamination.corpus import pieces
 from medqa_exp.contamination.files import listed, open_corpus
 from medqa_exp.contamination.leaks import COLUMNS, Findings, search
 from medqa_exp.data.pools import open_pool
-from medqa_exp.data.questions import TESTED, Item
+from medqa_exp.data.questions import TESTED, Item, item_hash
 
 _MOST_SHOWN = 10
 _SHORT_BYTES = 50
@@ -71,9 +71,11 @@ def main(words: Sequence[str]) -> None:
                     advance(1)
             if not tally.n_chars:
                 raise MedqaError("The corpus holds no text, so nothing was searched.")
-            out.write([*COLUMNS, "copies"])
+            out.write([*COLUMNS, "copies", "item_hash"])
             for place, item in enumerate(items):
-                out.write([*_row(item, tally.best.get(place)), tally.copies[place]])
+                out.write(
+                    [*_row(item, tally.best.get(place)), tally.copies[place], item_hash(item)]
+                )
         _show(tally, len(files), corpus.left_out, arguments.out)
 
 
@@ -120,7 +122,7 @@ class _Tally:
         self.best, self.copies = dict[int, Hit](), Counter[int]()
         self.doubts: dict[str, Counter[str]] = defaultdict(Counter)
         for table in tables:
-            table.write(COLUMNS)
+            table.write([*COLUMNS, "item_hash"])
 
     def add(self, found: Findings) -> None:
         self.n_chars += found.n_chars
@@ -130,7 +132,8 @@ class _Tally:
             self.copies[hit.question] += 1
             self.best[hit.question] = max(self.best.get(hit.question, hit), hit, key=strength)
             for table in self._tables:
-                table.write(_row(self.items[hit.question], hit))
+                item = self.items[hit.question]
+                table.write([*_row(item, hit), item_hash(item)])
 
 
 def _row(item: Item, hit: Hit | None) -> list[Any]:

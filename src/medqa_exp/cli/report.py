@@ -8,7 +8,7 @@ from pathlib import Path
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.whole_files import write_whole
 from medqa_exp.cli.terminal import command, say, show_table
-from medqa_exp.report.build import Report, Wishes, build_report
+from medqa_exp.report.build import Options, Report, build_report
 from medqa_exp.report.render import data, tables
 from medqa_exp.report.render.html import as_html
 from medqa_exp.report.render.latex import as_latex
@@ -22,7 +22,7 @@ from medqa_exp.tracking.store import Store
 _FILTERS = {
     "experiment": "an MLflow experiment (default: all)",
     "sweep": "a command's folder name under outputs/, or 'latest'",
-    "dataset": "a dataset's name or label",
+    "dataset": "a dataset's name, label or file",
     "model": "a label, an id, the end of an id, or a preset",
     "protocol": "a protocol",
     "prompt": "a prompt format",
@@ -67,7 +67,7 @@ def _parsed(words: Sequence[str]) -> argparse.Namespace:
 
 def main(words: Sequence[str]) -> None:
     arguments = _parsed(words)
-    wishes = Wishes(
+    options = Options(
         compare=not arguments.no_comparisons,
         axes=[axis for given in arguments.compare for axis in given.split(",")],
         baseline=arguments.baseline,
@@ -79,7 +79,7 @@ def main(words: Sequence[str]) -> None:
         logging.basicConfig(format="Warning: %(message)s")
         store = Store(tracking_uri(Path.cwd()), Path.cwd())
         selection = select(store, {name: getattr(arguments, name) for name in _FILTERS})
-        report = build_report(store, selection, wishes)
+        report = build_report(store, selection, options)
         # Files first: a reader such as `head` may end the output early.
         _write(list(_files(report, arguments)), is_empty=not selection.runs)
         _show(report)

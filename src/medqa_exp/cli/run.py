@@ -51,8 +51,8 @@ def main(words: Sequence[str]) -> None:
             run_through_hydra(grid, overrides, flags, known.config_dir, search_path_of(primary))
         finally:
             if grid.results:
-                show_summary(grid.results, grid.folder, sweep=grid.id, runs_page=grid.runs_page)
-        if saved and not show_likeness(saved, grid.results, overrides):
+                show_summary(grid)
+        if saved and not show_likeness(saved, grid.results, replay.changes(saved, overrides)):
             sys.exit(1)
         if grid.results:
             sys.exit(exit_status(grid.results))

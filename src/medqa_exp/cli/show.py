@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,6 @@ from medqa_exp.config.shipped import shipped
 from medqa_exp.data.questions import LETTERS, TEST, TESTED, Item
 from medqa_exp.data.subset import Exam, load_exam
 from medqa_exp.models.hf.tokens import WindowedTokenizer
-from medqa_exp.models.openai import OpenAI
 from medqa_exp.prompts import Prompt, ReplyRequest, Request, key_of
 from medqa_exp.run import open_model
 
@@ -39,7 +38,7 @@ def main(words: Sequence[str]) -> None:
         boards = boards_with(wanted, dataset) if dataset else []
         is_other_exam = dataset != settings.dataset.name and not arguments.settings
         try:
-            if not (boards and (is_other_exam or settings.model.is_saved)):
+            if not (boards and (is_other_exam or settings.model.is_made_elsewhere)):
                 _show_inputs(settings, wanted)
         finally:  # a model that cannot be had does not hide them
             show_answers(boards, wanted)
@@ -54,8 +53,6 @@ def _show_inputs(settings: Settings, wanted: str) -> None:
     exam = load_exam(settings.dataset, settings.subset, root, protocol.n_train or 0)
     item, model = _choose(exam, wanted), open_model(settings, root)
     model.require(protocol.capability, chat=prompt.uses_chat(*protocol.templates))
-    if settings.model.is_saved:
-        raise MedqaError("model=saved sends no request: its answers were made elsewhere.")
     for one in protocol.inputs(prompt, item, exam.train):
         say(f"--- {item.id}, {settings.protocol.name}, {prompt.name}, {model.name}", "bold")
         _show(model.backend, one)
@@ -63,7 +60,7 @@ def _show_inputs(settings: Settings, wanted: str) -> None:
 
 def _show(backend: Any, one: Request | ReplyRequest | str) -> None:
     as_json = partial(json.dumps, indent=1, ensure_ascii=False)
-    if isinstance(backend, OpenAI) and not isinstance(one, str):
+    if hasattr(backend, "sent_for") and not isinstance(one, str):
         for path, body in backend.sent_for(one):
             say(masked(f"POST {backend.base_url}{path}\n{as_json(body)}"))
     elif not hasattr(backend, "windowed"):  # how it makes tokens is its own affair
@@ -75,7 +72,11 @@ def _show(backend: Any, one: Request | ReplyRequest | str) -> None:
     else:
         [(tokens, truncated)] = backend.windowed.texts([one])
         say(one)
-        say(f"--- {len(tokens)} tokens{', after losing its end' * truncated}\n", "dim")
+        say(f"--- {_size(tokens, 'end', truncated)}\n", "dim")
+
+
+def _size(tokens: Sized, part: str, is_cut: bool) -> str:
+    return f"{len(tokens)} tokens, after losing its {part}" if is_cut else f"{len(tokens)} tokens"
 
 
 def _choose(exam: Exam, wanted: str) -> Item:
@@ -91,10 +92,9 @@ def _choose(exam: Exam, wanted: str) -> Item:
 def _show_request(windowed: WindowedTokenizer, request: Request) -> None:
     read, tokenizer = windowed.request(request), windowed.tokenizer
     text = tokenizer.decode(read.context) if read.truncated else read.text
-    n_context = len(read.context)
     say(text)
-    cut = ", after losing its start" * read.truncated
-    say(f"--- {n_context} tokens{cut}, ending in {json.dumps(text[-12:])}. Continuations:", "dim")
+    size = _size(read.context, "start", read.truncated)
+    say(f"--- {size}, ending in {json.dumps(text[-12:])}. Continuations:", "dim")
     for letter, words, ids in zip(LETTERS, read.continuations, read.targets, strict=False):
         tokens = tokenizer.convert_ids_to_tokens(ids.tolist())
         say(f"{letter}  {json.dumps(words, ensure_ascii=False)}  {tokens}")
@@ -106,10 +106,10 @@ def _show_reply_request(windowed: WindowedTokenizer, request: ReplyRequest) -> N
 
     [read] = tokenized_prompts(windowed, [request])
     say(windowed.tokenizer.decode(read.tokens) if read.truncated else read.text)
-    how = f"at temperature {request.temperature} with the seed {request.seed}"
-    say(
-        f"--- {len(read.tokens)} tokens{', after losing its start' * read.truncated}. Up to "
-        f"{read.limit} more, {how if request.temperature else 'greedily'}"
-        f"{f', stopping before {json.dumps(read.stop, ensure_ascii=False)}' * bool(read.stop)}.\n",
-        "dim",
-    )
+    how = "greedily"
+    if request.temperature:
+        how = f"at temperature {request.temperature} with the seed {request.seed}"
+    if read.stop:
+        how += f", stopping before {json.dumps(read.stop, ensure_ascii=False)}"
+    size = _size(read.tokens, "start", read.truncated)
+    say(f"--- {size}. Up to {read.limit} more, {how}.\n", "dim")

@@ -1,33 +1,33 @@
 """The table that closes a command, and its exit status."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from shlex import quote
 
 from medqa_exp.cli.terminal import say, show_table, spelled
 from medqa_exp.config.reference import DATASET, DEMO_NOTE, terms_of_all
-from medqa_exp.tracking.naming import label_of, pool_of
+from medqa_exp.sweep.grid import Grid
 from medqa_exp.tracking.result import Result, letter_shares
 
 _BUILT_IN = ("medqa", "demo")
-_EXAM_SETTING = re.compile(r"(?<!\S)dataset(\.label|\.test_file)?=('[^']*'|\S)+ ?")
+_EXAM_SETTINGS = ("dataset=", "dataset.label=", "dataset.test_file=")
 
 
-def show_summary(results: Sequence[Result], folder: Path, *, sweep: str, runs_page: str) -> None:
-    levels = {result.params["metric.confidence"] for result in results}
-    level = f"{float(*levels) * 100:g}% CI" if len(levels) == 1 else "CI"
+def show_summary(grid: Grid) -> None:
+    results, folder = grid.results, grid.folder
+    levels = {result.setup.metric.confidence for result in results}
+    level = f"{min(levels) * 100:g}% CI" if len(levels) == 1 else "CI"
     headers = ["#", "model", "protocol", "prompt", f"accuracy [{level}]", "majority", "predicted %"]
     by_exam = _labels_tell_apart(results)
-    rows = [[str(number), *_row(result, by_exam)] for number, result in enumerate(results)]
-    headers[4:4] = ["exam"] * by_exam
+    rows = [[str(n), *_row(x, grid.variants[n], by_exam)] for n, x in enumerate(results)]
+    if by_exam:
+        headers.insert(4, "exam")
     say()
     show_table([*headers, "overlap"], rows)
     say()
     notes: dict[tuple[str, str], list[str]] = defaultdict(list)
     for number, result in enumerate(results):
-        for note in dict.fromkeys(_notes(result, sweep)):
+        for note in dict.fromkeys(_notes(result, grid.id)):
             notes[note].append(str(number))
     for (text, style), numbers in notes.items():
         say(
@@ -48,8 +48,8 @@ def show_summary(results: Sequence[Result], folder: Path, *, sweep: str, runs_pa
         )
     if any(result.status == "killed" for result in results):
         say("To finish the rest, run the same command with resume=true.", "yellow")
-    say(f"\nFiles:   {folder}\nReport:  {spelled('report')}\nMLflow:  {runs_page}")
-    names = (x.params["dataset"] for x in results)  # the demo's own note stands above
+    say(f"\nFiles:   {folder}\nReport:  {spelled('report')}\nMLflow:  {grid.runs_page}")
+    names = (x.setup.dataset for x in results)  # the demo's own note stands above
     for terms in terms_of_all(DATASET if name == "demo" else name for name in names):
         say(terms, "dim")
 
@@ -63,15 +63,14 @@ def exit_status(results: Sequence[Result]) -> int:
 
 def _labels_tell_apart(results: Sequence[Result]) -> bool:
     """Whether there are several exams, and no two share a label."""
-    keys = ("dataset", "dataset.test_file")
-    exams = {(label_of(x.params), *map(x.params.get, keys)) for x in results}
+    exams = {(x.setup["exam"].name, *x.setup["exam"].aliases) for x in results}
     return len({label for label, *_ in exams}) == len(exams) > 1
 
 
 def _show_exams(results: Sequence[Result]) -> None:
     """The report's table of models by exams, if the command ran several."""
-    done = [x for x in results if x.status == "finished" and pool_of(x.tags) == "test"]
-    if len({(label_of(x.params), x.tags["test_source"]) for x in done}) < 2:
+    done = [x for x in results if x.status == "finished" and x.setup.pool == "test"]
+    if len({(x.setup["exam"].name, x.setup["exam"].source) for x in done}) < 2:
         return
     from medqa_exp.report.findings.exams import exam_table_of
     from medqa_exp.report.render.tables import several_exams
@@ -82,16 +81,17 @@ def _show_exams(results: Sequence[Result]) -> None:
         say("\n".join(table.notes), "dim")
 
 
-def _row(result: Result, by_exam: bool) -> list[str]:
-    variant = result.tags.get("variant", "")
-    variant = _EXAM_SETTING.sub("", variant).strip() if by_exam else variant
-    prompt = " ".join(filter(None, [result.params["prompt"], variant]))
-    if pool_of(result.tags) == "dev" and "subset.pool=" not in prompt:
-        prompt += " (on dev)"
-    if result.tags.get("control") == "true":
-        prompt += " (control)"
-    names = [result.model, result.tags["protocol_label"], prompt]
-    names += [label_of(result.params)] * by_exam
+def _row(result: Result, variant: Sequence[str], by_exam: bool) -> list[str]:
+    setup = result.setup
+    prompt = [result.params["prompt"]]
+    prompt += [x for x in variant if not (by_exam and x.startswith(_EXAM_SETTINGS))]
+    if setup.pool == "dev" and "subset.pool=dev" not in variant:
+        prompt.append("(on dev)")
+    if setup.is_control:
+        prompt.append("(control)")
+    names = [result.model, setup["protocol"].label(), " ".join(prompt)]
+    if by_exam:
+        names.append(setup["exam"].name)
     if result.status != "finished":
         return [*names, result.status, "", "", ""]
     shares = [f"{k}{x * 100:.0f}" for k, x in letter_shares(result.metrics, "predicted").items()]
@@ -112,10 +112,10 @@ def _notes(result: Result, sweep: str) -> list[tuple[str, str]]:
         notes.append((f"resumed: taken from sweep {result.tags['sweep']}", ""))
     elif "scores_from" in result.tags:
         notes.append(("resumed: earlier scores, in a new run because its record differs", ""))
-    for role, pool in {"test": pool_of(result.tags), "train": "train"}.items():
-        own = f"dataset.{pool}_file" in result.params or result.params["dataset"] not in _BUILT_IN
+    for role, pool in {"test": result.setup.pool, "train": "train"}.items():
+        own = f"dataset.{pool}_file" in result.params or result.setup.dataset not in _BUILT_IN
         if own and (layout := result.tags.get(f"{role}_layout")):
             notes.append((f"read {result.tags[f'{role}_source']} as {layout}", ""))
-    if result.params["dataset"] == "demo":
+    if result.setup.dataset == "demo":
         notes.append((DEMO_NOTE, ""))
     return notes

@@ -66,7 +66,8 @@ def show_table(
     room = console.width if sys.stdout.isatty() else sys.maxsize
 
     def span(start: int) -> int:
-        return sum(widths[start:]) + 2 * len(widths[start + 1 :]) + len(_INDENT) * bool(start)
+        indent = len(_INDENT) if start else 0
+        return indent + sum(widths[start:]) + 2 * len(widths[start + 1 :])
 
     split = next(
         start for start in range(len(widths) + 1) if span(start) <= room or not widths[start:]
@@ -75,7 +76,7 @@ def show_table(
         padded = list(map(set_cell_size, row, widths))
         if split:
             print("  ".join(padded[:split]).rstrip())
-        print((_INDENT * bool(split) + "  ".join(padded[split:])).rstrip())
+        print(((_INDENT if split else "") + "  ".join(padded[split:])).rstrip())
         if number == 0:
             print("-" * min(span(0), room))
         elif warnings:

@@ -10,7 +10,7 @@ from medqa_exp.config.schema import SPLITS, DatasetSettings, PromptSettings, Set
 from medqa_exp.config.shipped import shipped
 
 MOST_RESAMPLES = 10**7
-_TEMPLATE_FIELDS = {
+TEMPLATE_FIELDS = {
     "letters": ("question", "options"),
     "option": ("mark", "option"),
     "continuation": ("mark", "option"),
@@ -115,7 +115,7 @@ def _check_sources(data: DatasetSettings, tested: str) -> None:
 
 
 def _check_prompt(prompt: PromptSettings) -> None:
-    for key, known in _TEMPLATE_FIELDS.items():
+    for key, known in TEMPLATE_FIELDS.items():
         _check_template(key, getattr(prompt, key), known)
     if prompt.system is not None and not prompt.chat:
         raise MedqaError("prompt.system is read by a chat template only: add prompt=chat.")

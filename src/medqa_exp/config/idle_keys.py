@@ -3,18 +3,19 @@
 from collections.abc import Collection, Sequence
 
 from medqa_exp.base.errors import MedqaError
+from medqa_exp.config.checks import TEMPLATE_FIELDS
 from medqa_exp.config.open_keys import common_keys
 from medqa_exp.config.schema import OpenGroup, Settings
 from medqa_exp.config.shipped import shipped
 
 # A format's file sets these for every protocol, so they count only where they were typed.
-_TEMPLATES = ("letters", "continuation", "cloze", "cloze_prior", "pair", "generate", "cot")
+_FORMAT_KEYS = (*TEMPLATE_FIELDS, "marks", "system")
 
 
 def refuse_idle_keys(cells: Sequence[Settings], typed: Collection[str]) -> None:
     _refuse_untaken("model", [cell.model for cell in cells])
     _refuse_untaken("protocol", [cell.protocol for cell in cells])
-    for key in (*_TEMPLATES, "option", "marks", "system"):
+    for key in _FORMAT_KEYS:
         if f"prompt.{key}" in typed and not any(_reads(cell, key) for cell in cells):
             protocols = ", ".join(dict.fromkeys(cell.protocol.name for cell in cells))
             raise MedqaError(

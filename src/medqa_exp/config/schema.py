@@ -6,10 +6,10 @@ from pathlib import PurePath
 from typing import Any
 
 from medqa_exp.config import reference
+from medqa_exp.config.keys import PATH
 
 HUGGING_FACE = "medqa_exp.models.hf.backend.HuggingFace"
 IN_MEMORY = "medqa_exp.models.hf.in_memory.InMemory"
-SAVED = "medqa_exp.models.saved.Saved"
 SPLITS = {"test": "test", "dev": "validation", "train": "train"}  # each pool's name on the hub
 USUAL_KEY = "OPENAI_API_KEY"  # the variable that holds a server's key
 EACH_SUBJECT = "{subject}"  # in the name of a published exam's file
@@ -32,19 +32,19 @@ class Columns:
 @dataclass
 class DatasetSettings:
     name: str = "files"
-    test_file: str | None = None
-    dev_file: str | None = None
-    train_file: str | None = None
+    test_file: str | None = field(default=None, metadata=PATH)
+    dev_file: str | None = field(default=None, metadata=PATH)
+    train_file: str | None = field(default=None, metadata=PATH)
     aliases: Any = None  # a name or a list of names
     columns: Columns = field(default_factory=Columns)
     answer_base: int | None = None
     encoding: str | None = None
-    id: str | None = None
+    id: str | None = field(default=None, metadata=PATH)
     revision: str | None = None
     config: str | None = None
     splits: dict[str, str] = field(default_factory=SPLITS.copy)
     files: dict[str, str] = field(default_factory=dict)
-    folder: str | None = None
+    folder: str | None = field(default=None, metadata=PATH)
     dev_id: str | None = None  # another hub dataset, where `id` lacks the dev split
     label: str | None = None
     option_separator: str | None = None
@@ -116,12 +116,12 @@ class ModelSettings(OpenGroup):
     @property
     def name(self) -> str:
         """What tables call the model."""
-        return self.label or (PurePath(self.id).stem if self.is_saved else self.id)
+        return self.label or (PurePath(self.id).stem if self.is_made_elsewhere else self.id)
 
     @property
-    def is_saved(self) -> bool:
-        """Whether its answers were made elsewhere, under a prompt and a decoding unknown to us."""
-        return self._target_ == SAVED
+    def is_made_elsewhere(self) -> bool:
+        """Whether the back end is an `Archive`, whose prompt and decoding are unknown to us."""
+        return getattr(self.kind, "is_made_elsewhere", False)
 
 
 @dataclass

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from string import ascii_uppercase
 
+from medqa_exp.base.digest import digest
+
 LETTERS = ascii_uppercase
 
 
@@ -53,6 +55,14 @@ TESTED = {pool.name: pool for pool in (TEST, DEV)}  # the values of `subset.pool
 def question_key(item: Item) -> str:
     """Equal for questions that differ only in case, spacing or Unicode form."""
     return folded(item.question)
+
+
+def item_hash(item: Item) -> str:
+    """What our files write beside an id, since two exams can share their ids.
+
+    It begins with a letter, so that no spreadsheet takes it for a number.
+    """
+    return "q" + digest(item.question, item.options)[:11]
 
 
 def folded(text: str) -> str:

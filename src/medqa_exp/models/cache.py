@@ -1,7 +1,6 @@
 """Scores, vectors and replies on disk, in one SQLite file that several processes can share."""
 
 import json
-import logging
 import sqlite3
 import time
 import zlib
@@ -13,10 +12,9 @@ from typing import Any, TypeVar
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from medqa_exp.base.caveats import warn
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.schema import CacheSettings
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _TABLE = "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB, checksum INTEGER)"
@@ -87,7 +85,10 @@ class Cache:
                     if (code and code & 0xFF) not in _DAMAGE:
                         raise
                     aside = self._path.rename(self._path.with_suffix(f".damaged-{time.time_ns()}"))
-                    log.warning("The cache was damaged (%s) and is set aside as %s.", error, aside)
+                    warn(
+                        "damaged_cache",
+                        f"The cache was damaged ({error}) and is set aside as {aside}.",
+                    )
                     return _run(self._path, work)
         except (OSError, sqlite3.Error) as error:
             raise MedqaError(

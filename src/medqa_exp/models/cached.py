@@ -1,30 +1,34 @@
 """A model as protocols see it: the cache in front of a back end."""
 
-import logging
-import math
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from medqa_exp.base.caveats import warn
 from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import MedqaError, Unsupported
 from medqa_exp.base.progress import progress
-from medqa_exp.data.questions import Item
+from medqa_exp.config.schema import ModelSettings
 from medqa_exp.models.cache import Cache
-from medqa_exp.models.capabilities import CAPABILITIES, Likelihoods, ModelInfo, Reply, not_finite
+from medqa_exp.models.capabilities import (
+    CAPABILITIES,
+    Archive,
+    Likelihoods,
+    ModelInfo,
+    Reply,
+    not_finite,
+)
 from medqa_exp.models.entries import Entry, entry_of, reply_of
-from medqa_exp.models.lookup import Lookup, ReplyLookup
+from medqa_exp.models.lookup import OWNER, Lookup, ReplyLookup
 from medqa_exp.models.silence import IsSilent
 from medqa_exp.prompts import ReplyRequest, Request, key_of
 
-log = logging.getLogger(__name__)
-
 Compute = Callable[[list[Any]], Iterable[Mapping[int, Entry]]]
-_SPOT_CHECKS = 8
+STAMP = "mark"  # the name under which entries and results store `ModelInfo.stamp`
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,26 @@ class Embeddings:
 
 
 class CachedModel:
-    """Asks its back end only for what the cache lacks. `key` is all that decides an answer."""
+    """Asks its back end only for what the cache lacks.
+
+    `key` is all that decides an answer. Where the weights are not pinned, the user's `label` is
+    all that tells two of them apart, so each label has entries of its own.
+    """
 
     def __init__(
-        self, name: str, backend: Any, info: ModelInfo, cache: Cache, key: Any, *, resume: bool
+        self,
+        model: ModelSettings,
+        backend: Any,
+        info: ModelInfo,
+        cache: Cache,
+        key: Any,
+        *,
+        resume: bool,
     ) -> None:
-        self.name, self.backend, self.info = name, backend, info
+        self.name, self.backend, self.info = model.name, backend, info
+        self.archive: Archive | None = backend if model.is_made_elsewhere else None
+        self.label = model.name if not info.is_pinned and model.name != model.id else None
+        self.adopts_unlabelled = True  # the entries that were stored under no label, and say none
         self._cache, self._key = (Cache(None) if info.reuse == "never" else cache), key
         self._reuses = resume or info.reuse == "always"
         self._devices: set[str] = set()
@@ -54,15 +72,6 @@ class CachedModel:
             raise Unsupported(f"{self.name} lacks {capability}: {why}")
         if chat and not self.info.has_chat_template:
             raise Unsupported(f"{self.name} has no chat template. Use another prompt.")
-
-    def expect(self, protocol: str, test: Sequence[Item], pool_ids: Collection[str]) -> None:
-        """Answers made elsewhere must belong to this protocol and these questions."""
-        if hasattr(self.backend, "expect"):
-            self.backend.expect(protocol, test, pool_ids)
-
-    def saved_samples(self, item: Item) -> int | None:
-        """How many replies to it were made elsewhere; None for a model that makes its own."""
-        return self.backend.saved_samples(item) if hasattr(self.backend, "saved_samples") else None
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -80,9 +89,7 @@ class CachedModel:
 
     def score(self, requests: Sequence[Request]) -> list[Likelihoods]:
         return [
-            Likelihoods(
-                x.tolist(), f["n_tokens"], f["truncated"], f["dropped"], f.get("nested", ())
-            )
+            Likelihoods(x.tolist(), f["n_tokens"], f["truncated"], f["dropped"], f["nested"])
             for f, x in self._through_cache("Scoring", requests, self._score)
         ]
 
@@ -101,7 +108,7 @@ class CachedModel:
             map(reply_of, self._through_cache("Generating", requests, self._generate, kind))
         )
         for warning in sorted({warning for reply in replies for warning in reply.warnings}):
-            log.warning(warning)
+            warn("reply", warning)
         return replies
 
     def _generate(self, requests: list[ReplyRequest]) -> Iterator[dict[int, Entry]]:
@@ -131,9 +138,15 @@ class CachedModel:
         compute: Compute,
         kind: Callable[..., Lookup] = Lookup,
     ) -> list[Entry]:
-        prefix = digest(task, *self._key)
-        lookup = kind(self._cache, inputs, lambda x: digest(prefix, self._key_of(x)))
-        found = self._vetted(lookup.recall() if self._reuses else {}, lookup, compute)
+        def lookup_under(*label: str) -> Lookup:
+            prefix = digest(task, *self._key, *label)
+            return kind(self._cache, inputs, lambda x: digest(prefix, self._key_of(x)))
+
+        lookup = lookup_under(self.label) if self.label else lookup_under()
+        found = lookup.recall() if self._reuses else {}
+        if self._reuses and self.label and self.adopts_unlabelled:
+            found |= lookup.adopt(lookup_under(), self.label, found)
+        found = {key: x for key, x in found.items() if x[0].get(STAMP) == self.info.stamp}
         self._note_names(found)
         lookup.check(found)
         missing = {key: x for key, x in lookup.wanted.items() if key not in found}
@@ -173,37 +186,6 @@ class CachedModel:
             [key_of(one), one.item and one.item.id] if self.info.reuse == "never" else key_of(one)
         )
 
-    def _vetted(
-        self, found: dict[str, Entry], lookup: Lookup, compute: Compute
-    ) -> dict[str, Entry]:
-        """Entries with another mark stay, under this one, only if a sample of them is right.
-
-        The first release could store wrong numbers under a right key: from weights that were
-        replaced while it ran, say. Its entries also lack `nested`.
-        """
-        doubtful = [key for key, (facts, _) in found.items() if facts.get("mark") != self.info.mark]
-        if not doubtful:
-            return found
-        sample = doubtful[:: math.ceil(len(doubtful) / _SPOT_CHECKS)]
-        sample += [key for key in doubtful if getattr(lookup.wanted[key], "has_prefix", False)]
-        batches = self._computed({key: lookup.wanted[key] for key in sample}, compute)
-        fresh = {key: entry for batch in batches for key, entry in batch.items()}
-        self._counts["n_rechecked"] = self._counts.get("n_rechecked", 0) + len(fresh)
-        if not all(_agree(values, found[key][1]) for key, (_, values) in fresh.items()):
-            log.warning(
-                "Cached values of %s differ from a fresh computation, so %d were computed again. "
-                "Earlier runs that used them should be repeated.",
-                self.name,
-                len(doubtful),
-            )
-            self._cache.discard(doubtful)
-            return {key: x for key, x in found.items() if x[0].get("mark") == self.info.mark}
-        for key in doubtful:
-            facts = fresh.get(key, found[key])[0] | found[key][0]
-            found[key] = facts | {"mark": self.info.mark}, found[key][1]
-        lookup.store({key: found[key] for key in doubtful})
-        return found
-
     def _computed(self, inputs: Mapping[str, Any], compute: Compute) -> Iterator[dict[str, Entry]]:
         keys, unanswered = list(inputs), set(inputs)
         for batch in compute(list(inputs.values())):
@@ -211,12 +193,10 @@ class CachedModel:
                 if not np.isfinite(values).all():
                     raise not_finite(self.name, self.info.dtype or values.dtype.name)
                 facts["device"] = getattr(self.backend, "tags", {}).get("device", "")
-                facts["mark"] = self.info.mark
+                facts[STAMP] = self.info.stamp
+                if not self.info.is_pinned:
+                    facts[OWNER] = self.name
             unanswered -= {keys[index] for index in batch}
             yield {keys[index]: entry for index, entry in batch.items()}
         if unanswered:
             raise MedqaError(f"{self.name} left {len(unanswered)} of {len(keys)} inputs out.")
-
-
-def _agree(fresh: np.ndarray, stored: np.ndarray) -> bool:
-    return fresh.shape == stored.shape and np.allclose(fresh, stored, rtol=1e-5, atol=1e-3)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import permutations
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, runtime_checkable
 
 from medqa_exp.base.errors import MedqaError
+from medqa_exp.data.questions import Item
 from medqa_exp.prompts import ReplyRequest, Request
 
 if TYPE_CHECKING:
@@ -35,10 +36,15 @@ class ModelInfo:
     cards: Sequence[tuple[str, str | None]] = ()  # hub id or folder, and revision; its own first
     state: Sequence[Any] = ()  # in place of `revision` in the identity: all that decides a number
     libraries: Sequence[str] = ()  # their versions, and all else that is in the cache's keys alone
-    mark: str = ""  # what was stored under another mark is checked before it is used
+    stamp: str = ""  # what was stored under another stamp is computed again
     reuse: Literal["always", "on_resume", "never"] = "always"  # of what the cache holds
     quantization: str | None = None
     is_router: bool = False  # its answers may come from several models
+
+    @property
+    def is_pinned(self) -> bool:
+        """False where the same settings may meet other weights tomorrow."""
+        return self.reuse != "on_resume"
 
 
 @dataclass(frozen=True)
@@ -116,6 +122,21 @@ class Generator(Protocol):
 
     def generate(self, requests: Sequence[ReplyRequest]) -> Iterable[Mapping[int, Reply]]:
         """One reply to each request."""
+
+
+class Archive(Protocol):
+    """A back end whose answers were made elsewhere. It runs no model, and looks them up."""
+
+    is_made_elsewhere: ClassVar[Literal[True]]
+
+    def has_only_ids(self, root: Path) -> bool:
+        """Whether nothing but ids says which questions its answers are to."""
+
+    def expect(self, protocol: str, test: Sequence[Item], pool_ids: Collection[str]) -> None:
+        """Refuse unless its answers belong to this protocol and these questions."""
+
+    def saved_samples(self, item: Item) -> int:
+        """How many replies it has to this question."""
 
 
 CAPABILITIES: dict[str, type] = {SCORE: Scorer, EMBED: Embedder, GENERATE: Generator}

@@ -1,7 +1,7 @@
 """The cache's entries for the inputs of one call."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from medqa_exp.models.silence import IsSilent, Silence, are_most
 from medqa_exp.prompts import ReplyRequest
 
 Stands = Callable[[Reply, ReplyRequest, int], bool]
+OWNER = "owner"  # in an entry of a model that is not pinned: the name that its run had
 _DEFAULT_LIMITS = (32, 1024)  # where a request's limits are not on record
 
 
@@ -24,6 +25,18 @@ class Lookup:
 
     def recall(self) -> dict[str, Entry]:
         return {key: unpack(x) for key, x in self._cache.get(self.wanted).items()}
+
+    def adopt(self, other: "Lookup", owner: str, held: Collection[str]) -> dict[str, Entry]:
+        """Copy the entries of `other` that have no owner, and claim them for this one."""
+        ours = dict(zip(other.keys, self.keys, strict=True))
+        claimed = {
+            key: (facts | {OWNER: owner}, values)
+            for key, (facts, values) in other.recall().items()
+            if OWNER not in facts and ours[key] not in held
+        }
+        self.store(adopted := {ours[key]: entry for key, entry in claimed.items()})
+        other.store(claimed)
+        return adopted
 
     def start_afresh(self) -> None:
         """Forget an earlier run's answers, so that a later `resume` cannot mix the two."""

@@ -11,6 +11,8 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from medqa_exp.base.errors import MedqaError, Unsupported, expect
+from medqa_exp.base.ordering import first_few
+from medqa_exp.config.keys import ADDRESS, RUNNING
 from medqa_exp.config.schema import USUAL_KEY
 from medqa_exp.config.variables import refuse_password
 from medqa_exp.data.questions import Item
@@ -50,16 +52,16 @@ _GREETING = ReplyRequest(Item("", "", ()), "Hello.", 16)
 class OpenAI:
     """A `Generator`, and a `Scorer` where the server allows."""
 
-    id: str
-    base_url: str
+    id: str = field(metadata=ADDRESS)
+    base_url: str = field(metadata=ADDRESS)
     revision: str | None = None
-    concurrency: int = 8
-    timeout: float = 600.0
-    retries: int = 5
+    concurrency: int = field(default=8, metadata=RUNNING)
+    timeout: float = field(default=600.0, metadata=RUNNING)
+    retries: int = field(default=5, metadata=RUNNING)
     extra_body: dict[str, Any] | None = field(default_factory=dict)
-    router: bool = False
-    api_key_variable: str | None = USUAL_KEY
-    header_variables: dict[str, Any] | None = field(default_factory=dict)
+    router: bool = field(default=False, metadata=RUNNING)
+    api_key_variable: str | None = field(default=USUAL_KEY, metadata=RUNNING)
+    header_variables: dict[str, Any] | None = field(default_factory=dict, metadata=RUNNING)
 
     def __post_init__(self) -> None:
         self.base_url, body = self.base_url.rstrip("/"), self.extra_body or {}
@@ -70,8 +72,8 @@ class OpenAI:
         expect(0 < self.timeout <= 86400, "model.timeout", self.timeout, "seconds, up to a day")
         expect(self.retries >= 0, "model.retries", self.retries, "0 or more")
         expect(isinstance(body, dict), "model.extra_body", body, "a mapping, such as {top_p: 0.9}")
-        for name in body.keys() & _OURS.keys():
-            raise MedqaError(f"model.extra_body cannot set {name}: {_OURS[name]} does.")
+        if taken := sorted(body.keys() & _OURS.keys()):
+            raise MedqaError(f"model.extra_body cannot set {taken[0]}: {_OURS[taken[0]]} does.")
         self._credentials = Credentials(self.api_key_variable, self.header_variables or {})
         self.tags = {"engine": "server"}
         self._dialect = Dialect(self.id, body)
@@ -102,7 +104,7 @@ class OpenAI:
     def stands(self, reply: Reply, request: ReplyRequest, limit: int) -> bool:
         ending = ending_of(reply.finish_reason, has_text=bool(reply.text.strip()))
         outcome = meaning_of(FINISHED, ending).outcome
-        # A reply without `served_as` is from a release that cached whatever came.
+        # A reply without `served_as` was cached unchecked, so it is checked now.
         if reply.served_as is None and (
             outcome is Outcome.PASSING
             or reply.finish_reason != FINISH_REASONS.get(outcome, reply.finish_reason)
@@ -150,7 +152,7 @@ class OpenAI:
         names = server.call(server.model_names)
         if not names or any(self.id in (x, PurePath(x).name, PurePath(x).stem) for x in names):
             return
-        known = f"The server lists {', '.join(names[:8])}{', ...' * (len(names) > 8)}."
+        known = f"The server lists {first_few(names, 8)}."
         try:
             self._greet(server, self.id)
         except Fault as error:

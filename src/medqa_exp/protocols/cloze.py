@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from medqa_exp.base.caveats import warn
 from medqa_exp.base.errors import expect
 from medqa_exp.data.questions import Item, Question
 from medqa_exp.metrics.scored import Scored
@@ -15,8 +15,6 @@ from medqa_exp.prompts import Prompt, Request
 
 if TYPE_CHECKING:
     from medqa_exp.models.cached import CachedModel
-
-log = logging.getLogger(__name__)
 
 NORMALIZERS = ("chars", "none", "tokens", "pmi")
 
@@ -45,10 +43,10 @@ class Cloze:
         step = len(self.templates)
         replies, priors = both[::step], both[step - 1 :: step]
         if self.normalize == "none" and (nested := sum(bool(x.nested) for x in replies)):
-            log.warning(
-                "In %d questions one option begins another, and the longer one cannot win by its "
-                "plain sum. It can under protocol.normalize=chars.",
-                nested,
+            warn(
+                "nested_options",
+                f"In {nested} questions one option begins another, and the longer one cannot win "
+                "by its plain sum. It can under protocol.normalize=chars.",
             )
         return Scored(
             scores=list(map(self._normalised, test, replies, priors)),

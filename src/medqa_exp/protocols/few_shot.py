@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from medqa_exp.base.caveats import warn
 from medqa_exp.base.errors import MedqaError, expect
 from medqa_exp.data.questions import Item, Question
 from medqa_exp.metrics.scored import Scored
@@ -16,8 +16,6 @@ from medqa_exp.protocols.zero_shot import scored_letters
 
 if TYPE_CHECKING:
     from medqa_exp.models.cached import CachedModel
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -47,8 +45,8 @@ class FewShot:
         replies = model.score([self.inputs(prompt, item, train)[0] for item in test])
         used = [self.shots - reply.examples_dropped for reply in replies]
         if short := sum(count < self.shots for count in used):
-            message = "%d of %d questions had room for fewer than %d examples."
-            log.warning(message, short, len(test), self.shots)
+            room = f"had room for fewer than {self.shots} examples"
+            warn("shots_dropped", f"{short} of {len(test)} questions {room}.")
         scored = scored_letters(replies)
         return replace(
             scored,

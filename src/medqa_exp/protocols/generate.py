@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from medqa_exp import reading
+from medqa_exp.base.caveats import warn
 from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import MedqaError, expect
 from medqa_exp.config import reference
@@ -23,15 +23,13 @@ from medqa_exp.protocols.samples import (
     counts,
     is_silent,
     lines,
-    server_warnings,
     shares,
+    warn_of_the_server,
     with_opening_tags,
 )
 
 if TYPE_CHECKING:
     from medqa_exp.models.cached import CachedModel
-
-log = logging.getLogger(__name__)
 
 MOST_SAMPLES = 1000
 _MANY = 0.05  # of the replies
@@ -41,7 +39,7 @@ _MANY = 0.05  # of the replies
 class Generate:
     max_new_tokens: int = 32
     samples: int = 1
-    temperature: float | None = None
+    temperature: float | None = field(default=None, metadata={"follows": ("protocol.samples",)})
     seed: int = reference.SEED
     raw: bool = False
     templates: ClassVar[tuple[str, ...]] = ("generate",)
@@ -90,16 +88,16 @@ class Generate:
 
         wanted = zip(test, self._counts(model, test), strict=True)
         requests = [x for item, count in wanted for x in self._requests(prompt, item, count)]
-        are_saved = bool(model.saved_samples(test[0]))
-        written = model.generate(requests, is_silent=None if are_saved else says_nothing)
+        is_live = model.archive is None  # an archive's replies are scored as they are
+        written = model.generate(requests, is_silent=says_nothing if is_live else None)
         replies = with_opening_tags(written)
-        if replies != written and not are_saved:
+        if replies != written and is_live:
             refuse_silence(requests, replies, says_nothing)
         samples: dict[Item, list[Sample]] = {item: [] for item in test}
         for reply, item in zip(replies, (x.item for x in requests), strict=True):
             samples[item].append(Sample.of(reply, item, prompt.marks_of(item)))
-        for warning in (*server_warnings(samples), *self._warnings(samples, are_saved)):
-            log.warning(warning)
+        warn_of_the_server(samples)
+        self._warn(samples, is_live)
         votes = [[x.letter for x in some] for some in samples.values()]
         return Scored(
             scores=[shares(item, some) for item, some in samples.items()],
@@ -119,39 +117,39 @@ class Generate:
             yield replace(request, sample=sample, seed=seed if heat else None)
 
     def _counts(self, model: CachedModel, test: Sequence[Item]) -> list[int]:
-        numbers = [model.saved_samples(item) or self.samples for item in test]
+        if model.archive is None:
+            return [self.samples] * len(test)
+        numbers = list(map(model.archive.saved_samples, test))
         if (most := max(numbers)) != self.samples:
             found = f"The file of {model.name} has up to {most} replies a question"
             if self.samples > 1:
                 raise MedqaError(f"{found}, not protocol.samples={self.samples}: leave that out.")
-            log.warning("%s, and all vote. protocol.samples=%d labels the run so.", found, most)
+            warn("all_vote", f"{found}, and all vote. protocol.samples={most} labels the run so.")
         return numbers
 
-    def _warnings(self, samples: Samples, are_saved: bool) -> Iterator[str]:
+    def _warn(self, samples: Samples, is_live: bool) -> None:
         replies = [x for some in samples.values() for x in some]
         many, cut = _MANY * len(replies), [x for x in replies if x.is_cut_off]
         lost = sum(x.letter is None for x in cut)
         if lost or len(cut) > many:
             found = f"{len(cut)} of {len(replies)} replies were cut off, {lost} before an answer."
-            limit = self.max_new_tokens
-            if are_saved:
-                yield found
-            elif all((x.reply.reply_tokens or limit) < limit for x in cut):
-                yield f"{found} They filled the window: see model.max_length, or the server's."
-            else:
-                yield f"{found} Raise protocol.max_new_tokens."
+            limit, fix = self.max_new_tokens, "Raise protocol.max_new_tokens."
+            if all((x.reply.reply_tokens or limit) < limit for x in cut):
+                fix = "They filled the window: see model.max_length, or the server's."
+            warn("cut_off", f"{found} {fix}" if is_live else found)
         if (vague := sum(x.reading.no_answer == "unreadable" for x in replies)) > many:
             fix = f"prompt.{self.templates[0]} sets how the answer is asked for"
-            fix = "for numbered options, set prompt=numbers" if are_saved else fix
-            yield (
+            warn(
+                "unreadable",
                 f"{vague} of {len(replies)} replies ended without committing to one option. Read "
-                f"replies.jsonl; {fix}."
+                f"replies.jsonl; {fix if is_live else 'for numbered options, set prompt=numbers'}.",
             )
         distinct = {(i.id, x.reply.text, x.reply.reasoning) for i, s in samples.items() for x in s}
-        if self.samples > 1 and len(distinct) == len(samples) and not are_saved:
-            yield (
+        if self.samples > 1 and len(distinct) == len(samples) and is_live:
+            warn(
+                "same_samples",
                 "Each question's samples are all the same. Raise protocol.temperature, and check "
-                "that a server does not ignore it."
+                "that a server does not ignore it.",
             )
 
 

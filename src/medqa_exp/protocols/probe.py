@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import warnings
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from medqa_exp.base.caveats import warn
 from medqa_exp.base.errors import MedqaError, expect
 from medqa_exp.data.questions import Item, Question, question_key
 from medqa_exp.metrics.scored import Scored
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     import numpy as np
 
     from medqa_exp.models.cached import CachedModel
-
-log = logging.getLogger(__name__)
 
 CANDIDATES = [10.0**power for power in range(-5, 3)]  # for C=cv
 FOLDS = 5
@@ -83,7 +81,7 @@ class Probe:
             whole.fit(vectors[: len(right)], right)
         converged = not any(issubclass(one.category, ConvergenceWarning) for one in caught)
         if not converged:
-            log.warning("The probe's head did not converge. Lower protocol.C.")
+            warn("not_converged", "The probe's head did not converge. Lower protocol.C.")
         # A matrix product may round equal rows differently; they must tie exactly.
         values = (scaler.transform(vectors) * head.coef_[0]).sum(axis=1) + head.intercept_[0]
         metrics |= {"probe_converged": converged, "probe_iterations": head.n_iter_[0]}

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from medqa_exp.data.questions import LETTERS, Item
+from medqa_exp.base.caveats import warn
+from medqa_exp.base.ordering import first_few
+from medqa_exp.data.questions import LETTERS, Item, item_hash
 from medqa_exp.models.capabilities import Reply
 from medqa_exp.models.thinking import begins_inside_thinking, split_thinking
 from medqa_exp.reading import Reading, read_reply
@@ -106,23 +108,26 @@ def counts(samples: Samples) -> dict[str, float]:
     }
 
 
-def server_warnings(samples: Samples) -> Iterator[str]:
-    """What a server's filter or its reasoning parser did to the replies."""
+def warn_of_the_server(samples: Samples) -> None:
+    """Say what a server's filter or its reasoning parser did to the replies."""
     ids = [
         x.id for x, some in samples.items() if any(y.reading.no_answer == "filtered" for y in some)
     ]
     if ids:
-        shown = ", ".join(ids[:_IDS_SHOWN]) + (", ..." if len(ids) > _IDS_SHOWN else "")
-        yield f"The server's content filter refused {len(ids)} of the questions: {shown}."
+        shown = first_few(ids, _IDS_SHOWN)
+        warn(
+            "filtered", f"The server's content filter refused {len(ids)} of the questions: {shown}."
+        )
     if count := sum(x.was_read_from_reasoning for some in samples.values() for x in some):
-        yield (
+        warn(
+            "read_from_reasoning",
             f"{count} replies ended with their answer in the reasoning and no other text, and were "
-            "read from there. On a server, check that its reasoning parser is this model's."
+            "read from there. On a server, check that its reasoning parser is this model's.",
         )
 
 
 def lines(samples: Samples) -> Iterator[dict[str, Any]]:
-    """Those of replies.jsonl."""
+    """Make the lines of replies.jsonl."""
     for item, some in samples.items():
         for number, sample in enumerate(some):
             yield {
@@ -135,4 +140,5 @@ def lines(samples: Samples) -> Iterator[dict[str, Any]]:
                 "prediction": sample.letter,
                 "read_by": sample.reading.rule,
                 "no_answer": sample.reading.no_answer,
+                "item_hash": item_hash(item),
             }

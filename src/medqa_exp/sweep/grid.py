@@ -26,6 +26,11 @@ class Grid:
         self.results: list[Result] = []
         self._job = Job(Path.cwd(), self.id, announce)
 
+    @property
+    def variants(self) -> list[list[str]]:
+        """For each cell, the swept overrides that its labels do not show."""
+        return self._job.variants
+
     def run_one(self, config: DictConfig) -> None:
         hydra = HydraConfig.get()
         if hydra.mode != RunMode.RUN:

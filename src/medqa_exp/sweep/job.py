@@ -33,7 +33,7 @@ class Job:
     sweep: str
     announce: Callable[[str], None]
     launcher: str = "basic"
-    variants: list[str] = field(default_factory=lambda: [""])  # one for each cell
+    variants: list[list[str]] = field(default_factory=lambda: [[]])  # one for each cell
     names: list[str] = field(default_factory=lambda: [""])
     stop_file: Path | None = None  # its presence tells workers to stop
     parent: int = field(default_factory=os.getpid)

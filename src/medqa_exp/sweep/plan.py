@@ -13,6 +13,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from medqa_exp.base.errors import MedqaError
+from medqa_exp.base.ordering import grouped
 from medqa_exp.config.idle_keys import refuse_idle_keys
 from medqa_exp.config.overrides import keys_of, spell_out_model
 from medqa_exp.config.schema import USUAL_KEY, Settings
@@ -59,7 +60,20 @@ def plan_sweep(
         plan.append(Planned(settings, folder / subdir, overrides, pickle.dumps(config)))
     refuse_idle_keys([one.settings for one in plan], keys_of(cells[0]))
     _refuse_one_key_for_two_hosts(plan)
+    _refuse_one_table_for_two_exams([one.settings for one in plan])
     return plan
+
+
+def _refuse_one_table_for_two_exams(cells: Sequence[Settings]) -> None:
+    """Two files of questions under one dataset's name have the same ids."""
+    archives = (cell for cell in cells if cell.model.is_made_elsewhere)
+    for same in grouped(archives, lambda x: (x.model.id, x.dataset.name, x.subset.pool)):
+        exams = sorted({x.dataset.own_file(x.subset.pool) or x.dataset.name for x in same})
+        if len(exams) > 1 and same[0].model.build().has_only_ids(Path.cwd()):
+            raise MedqaError(
+                f"{same[0].model.id} names its questions by id alone, and {' and '.join(exams)} "
+                "share their ids. Run it with the one exam that it answers."
+            )
 
 
 def _refuse_one_key_for_two_hosts(plan: Sequence[Planned]) -> None:
@@ -76,8 +90,8 @@ def _refuse_one_key_for_two_hosts(plan: Sequence[Planned]) -> None:
         )
 
 
-def variants(plan: Sequence[Planned]) -> list[str]:
-    """For each cell, the swept settings that its model, protocol and prompt do not show."""
+def variants(plan: Sequence[Planned]) -> list[list[str]]:
+    """For each cell, the swept overrides that its model, protocol and prompt do not show."""
     common = set.intersection(*(set(one.overrides) for one in plan))
     labelled = any(override.startswith("model.label=") for override in common)
 
@@ -86,7 +100,7 @@ def variants(plan: Sequence[Planned]) -> list[str]:
         shown = key in _SHOWN_ELSEWHERE or key.startswith("protocol.")
         return override not in common and (not shown or (labelled and key.startswith("model")))
 
-    return [" ".join(filter(tells_apart, one.overrides)) for one in plan]
+    return [list(filter(tells_apart, one.overrides)) for one in plan]
 
 
 def experiments(plan: Sequence[Planned]) -> list[str]:

@@ -1,7 +1,7 @@
 """A run's saved config as the primary config of a new command."""
 
 import json
-import re
+import pkgutil
 import shlex
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -15,28 +15,28 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
 from medqa_exp.base.errors import MedqaError
+from medqa_exp.config.keys import declarations
 from medqa_exp.config.messages import config_errors
 from medqa_exp.config.open_keys import without_idle_keys
 from medqa_exp.config.overrides import keys_of, literal, typed_value
 from medqa_exp.config.schema import (
     EACH_SUBJECT,
     HUGGING_FACE,
-    SAVED,
-    SPLITS,
+    DatasetSettings,
     ModelSettings,
     ProtocolSettings,
 )
 from medqa_exp.config.settings import apply_preset
 from medqa_exp.config.shipped import CONF, shipped
-from medqa_exp.config.variables import is_private
+from medqa_exp.config.variables import is_private, leaves
 from medqa_exp.models.checkpoints import ADAPTER_CONFIG
+from medqa_exp.setup import Setup
 from medqa_exp.sweep.consent import is_ours, without_risks
+from medqa_exp.tracking.artifacts import setup_in
+from medqa_exp.tracking.result import RESULT, result_of
 
 NAME = "replayed"
 _GROUPS = ("dataset", "subset", "model", "protocol", "prompt", "metric")
-_PATHS = {"model.id", "model.tokenizer", "model.base", "dataset.id", "dataset.folder"}
-_PATHS |= {f"dataset.{pool}_file" for pool in SPLITS}
-_PINNED = re.compile(r"[\r\n]# pinned: (\{[^\r\n]*\})")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class SavedRun:
 
     path: Path
     config: dict[str, Any]
-    tags: dict[str, str]
+    setup: Setup  # without an identity, unless a finished run says what it was made of
     hydra: dict[str, Any]  # Hydra's own node
     folder: Path | None  # of result.json
 
@@ -73,23 +73,27 @@ def saved_run(folder: str, name: str) -> SavedRun:
     if "hydra" in config:
         raise MedqaError(f"{path} describes a sweep. Repeat one cell: {path.parent / '0'}.")
     run = path.parents[1] if path.parent.name == ".hydra" else path.parent
-    result, hydra = _beside(run / "result.json"), _beside(path.with_name("hydra.yaml"))
-    pinned = _PINNED.search(content.decode(json.detect_encoding(content), "replace"))
-    tags = json.loads(pinned[1]) if pinned else result.get("tags", {})
-    if pinned or (config["prompt"].get("name") and config == result.get("config")):
+    values, hydra = _beside(run / RESULT), _beside(path.with_name("hydra.yaml"))
+    try:
+        pinned = setup_in(content.decode(json.detect_encoding(content), "replace"))
+        of_result = result_of(values).setup if "status" in values else Setup()
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise MedqaError(f"The saved run in {run} is damaged. Fetch it again.") from error
+    if pinned or (config["prompt"].get("name") and config == values.get("config")):
         config = _resolved_once(config)
     if not config["prompt"].get("name"):  # a Ray worker's hydra.yaml stays on its own disk
-        config["prompt"]["name"] = result.get("params", {}).get("prompt")
-    is_its_own = "identity" in tags and result.get("tags", {}).get("identity") == tags["identity"]
-    return SavedRun(path, config, tags, hydra.get("hydra", {}), run if is_its_own else None)
+        config["prompt"]["name"] = values.get("params", {}).get("prompt")
+    setup = pinned or of_result
+    is_its_own = setup.identity and setup.identity == of_result.identity
+    return SavedRun(path, config, setup, hydra.get("hydra", {}), run if is_its_own else None)
 
 
 def register(run: SavedRun, overrides: Sequence[str]) -> None:
     """Make it known to Hydra as `NAME`. What the user overrides is left to the user."""
     typed = keys_of(overrides)
-    for group in sorted(typed & {*_GROUPS, "experiment"}):
+    if groups := sorted(typed & {*_GROUPS, "experiment"}):
         raise MedqaError(
-            f"A saved config has no groups to choose from, so {group}= would have no effect. "
+            f"A saved config has no groups to choose from, so {groups[0]}= would have no effect. "
             "Change single keys, such as model.id or subset.n_test."
         )
     config = json.loads(json.dumps(run.config, default=str)) | {"resume": False}
@@ -107,6 +111,16 @@ def register(run: SavedRun, overrides: Sequence[str]) -> None:
     with config_errors():
         node = OmegaConf.create(config | {"defaults": defaults, "hydra": usual["hydra"]})
     ConfigStore.instance().store(NAME, node)
+
+
+def changes(run: SavedRun, overrides: Sequence[str]) -> set[str]:
+    """The keys that the user has changed, and not merely typed again to consent to them."""
+    saved, typed = dict(leaves(run.config)), keys_of(overrides)
+    return {
+        ".".join(key.split(".")[:2])
+        for key in typed
+        if key not in saved or saved[key] != typed_value(overrides, key)
+    }
 
 
 def _beside(path: Path) -> dict[str, Any]:
@@ -147,28 +161,33 @@ def _name_as_before(config: dict[str, Any], run: SavedRun, typed: Collection[str
         return
     if "model.id" in typed:
         model |= {"revision": None, "preset": None}
-    elif "model_source" in run.tags:
-        is_local = Path(run.tags["model_source"]).is_absolute()
-        model["revision"] = None if is_local else run.tags["model_revision"]
+    elif (ran := run.setup["model"]).source:
+        model["revision"] = None if Path(ran.source).is_absolute() else ran.value("model_revision")
         if "model.dtype" not in typed and not model.get("quantization"):
-            model["dtype"] = run.tags["dtype"]  # `auto` depends on the device
+            model["dtype"] = ran.value("dtype")  # `auto` depends on the device
 
 
 def _find_paths(config: dict[str, Any], run: SavedRun, typed: Collection[str]) -> None:
     """A relative path meant the folder of the first command, which may have moved."""
-    model, dataset = config["model"], config["dataset"]
-    pool = config["subset"].get("pool", "test")
-    sources = {"model.id": "model_source", "dataset.train_file": "train_source"}
-    sources[f"dataset.{pool}_file"] = "test_source"
-    is_a_path = model.get("_target_", HUGGING_FACE) in (HUGGING_FACE, SAVED)  # a served name stays
-    for key in _PATHS - set(typed) - ({"model.id"} if model.get("revision") else set()):
+    model, dataset, pool = config["model"], config["dataset"], config["subset"].get("pool", "test")
+    sources = {
+        "model.id": run.setup["model"].source,
+        f"dataset.{pool}_file": run.setup["exam"].source,
+        "dataset.train_file": run.setup["protocol"].source,
+    }
+    paths = _path_keys("dataset", DatasetSettings)
+    if is_ours("model", target := model.get("_target_", HUGGING_FACE)):  # no other is imported yet
+        paths |= _path_keys("model", pkgutil.resolve_name(target))
+    if model.get("revision"):  # only the hub has revisions
+        paths.discard("model.id")
+    for key in paths - set(typed):
         group, name = key.split(".")
-        was = config[group].get(name) if is_a_path or group == "dataset" else None
-        if isinstance(was, str) and (now := _moved(was, run, run.tags.get(sources.get(key, "")))):
+        was = config[group].get(name)
+        if isinstance(was, str) and (now := _moved(was, run, sources.get(key))):
             if key == "model.id" and now.is_dir():
                 model["label"] = model.get("label") or was
             config[group][name] = literal(str(now))
-    if is_a_path and not model.get("base"):
+    if "model.base" in paths and not model.get("base"):
         with suppress(OSError, ValueError, KeyError, TypeError):  # then it is no adapter
             adapter = json.loads(Path(model["id"], ADAPTER_CONFIG).read_bytes())
             if base := _moved(adapter["base_model_name_or_path"], run, None):
@@ -176,9 +195,14 @@ def _find_paths(config: dict[str, Any], run: SavedRun, typed: Collection[str]) -
     # The package's own folder, and one that a variable names, differ from machine to machine.
     usual = shipped("dataset").get(dataset.get("name"), {}).get("folder")
     if usual and dataset["files"] and not Path(dataset["folder"] or usual).expanduser().is_dir():
-        roles = {"test": pool, "train": "train"}.items()
-        read = [run.tags.get(f"{x}_source", "") for x, y in roles if not dataset.get(f"{y}_file")]
+        read = [
+            sources[f"dataset.{x}_file"] for x in (pool, "train") if not dataset.get(f"{x}_file")
+        ]
         dataset["folder"] = _folder_of(read) or usual
+
+
+def _path_keys(group: str, kind: Any) -> set[str]:
+    return {f"{group}.{key}" for key, x in declarations(kind).items() if x.get("is_path")}
 
 
 def _folder_of(sources: Sequence[str]) -> str | None:
@@ -206,5 +230,5 @@ def _places(path: Path, run: SavedRun, source: str | None) -> Iterator[Path]:
         yield Path(source)
     if first := run.hydra.get("runtime", {}).get("cwd"):
         yield Path(first, path)
-    for read in (Path(x) for key, x in run.tags.items() if key.endswith("_source")):
+    for read in (Path(one.source) for one in run.setup.components.values()):
         yield from (folder / path for folder in read.parents if read.is_absolute())

@@ -12,6 +12,8 @@ from typing import Any
 import yaml
 
 from medqa_exp.base.errors import redact
+from medqa_exp.setup import Setup
+from medqa_exp.tracking import upgrade
 from medqa_exp.tracking.relocation import local_path
 from medqa_exp.tracking.result import Result, write_result
 
@@ -25,9 +27,22 @@ def drafted(result: Result) -> Iterator[Path]:
         tracked = result if "tracking.replies" in result.params else replace(result, replies=[])
         write_result(tracked, folder := Path(scratch))
         config = yaml.safe_dump(result.config, sort_keys=False, allow_unicode=True)
-        (folder / "config.yaml").write_text(redact(pinned_comment(result.tags) + config), "utf-8")
+        (folder / "config.yaml").write_text(redact(with_setup(config, result.setup)), "utf-8")
         draw_plots(result, folder)
         yield folder
+
+
+def with_setup(config: str, setup: Setup) -> str:
+    """Users download config.yaml by itself, so a comment in it says what its run was made of."""
+    head = "# To repeat this run: medqa-exp --config-path FOLDER"
+    return f"{head}\n{config}# setup: {json.dumps(setup.as_json())}\n"
+
+
+def setup_in(config: str) -> Setup | None:
+    """The set-up in the text of such a config.yaml."""
+    if found := re.search(r"[\r\n]# setup: (\{[^\r\n]*\})", config):
+        return Setup.from_json(json.loads(found[1]))
+    return upgrade.pinned_setup(config)
 
 
 @contextmanager
@@ -57,10 +72,3 @@ def _repository(location: str, store_uri: str) -> Any:
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
     return get_artifact_repository(location, tracking_uri=store_uri)
-
-
-def pinned_comment(tags: dict[str, str]) -> str:
-    """The head of MLflow's config.yaml, which users download by itself."""
-    pinned = "identity|dtype|model_revision|.*_fingerprint|.*_source"
-    kept = json.dumps({key: value for key, value in tags.items() if re.fullmatch(pinned, key)})
-    return f"# To repeat this run: medqa-exp --config-path FOLDER\n# pinned: {kept}\n"

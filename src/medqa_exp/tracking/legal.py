@@ -6,14 +6,15 @@ from typing import Any
 
 from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import redact
+from medqa_exp.setup import LONGEST_VALUE, as_text
 
-LONGEST_NAME, LONGEST_VALUE = 240, 5000  # within MLflow's limits
+LONGEST_NAME = 240  # within MLflow's limit
 
 
 def legal_texts(values: Mapping[str, Any]) -> dict[str, str]:
-    """Params or tags: short texts without secrets. Empty ones are left out."""
-    texts = {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in values.items()}
-    return {k: redact(v).replace("\0", "")[:LONGEST_VALUE] for k, v in texts.items() if v}
+    """Params or tags: short texts without secrets. Null and empty ones are left out."""
+    texts = {name: as_text(x) for name, x in values.items() if x not in (None, "")}
+    return {name: redact(x).replace("\0", "")[:LONGEST_VALUE] for name, x in texts.items()}
 
 
 def legal_metrics(metrics: Mapping[str, float]) -> dict[str, float]:

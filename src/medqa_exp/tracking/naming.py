@@ -1,23 +1,21 @@
 """What MLflow's UI shows of a run before it is opened: its name and its description."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from os.path import commonprefix
 from pathlib import PurePath
 
 from medqa_exp.base.errors import redact
 from medqa_exp.base.escaping import markdown_text
 from medqa_exp.config.reference import DEMO_NOTE
-from medqa_exp.config.schema import DatasetSettings, Settings
-from medqa_exp.tracking.legal import LONGEST_NAME, LONGEST_VALUE
-from medqa_exp.tracking.provenance import protocol_label
+from medqa_exp.config.schema import Settings
+from medqa_exp.setup import LONGEST_VALUE
+from medqa_exp.setup.planned import planned_setup
+from medqa_exp.tracking.legal import LONGEST_NAME
 from medqa_exp.tracking.result import Result
 
 _WORD = re.compile(r"[^-_/( ]*[-_/( ]|.+")
-# In a variant: the settings that the exam's name shows, and the group of any other.
-_SAID_ELSEWHERE = re.compile(
-    r"(?<!\S)((dataset(\.label)?|subset(\.n_test|\.pool)?)=('[^']*'|\S)+ ?|\+*(\w+\.)+(?=\w+=))"
-)
+_IN_EXAM_NAME = ("dataset", "dataset.label", "subset", "subset.n_test", "subset.pool")
 
 
 def exam_name(settings: Settings) -> str:
@@ -29,33 +27,21 @@ def exam_name(settings: Settings) -> str:
     return with_pool(dataset.label or dataset.name, subset.pool) + file + size
 
 
-def label_of(params: Mapping[str, str]) -> str:
-    """What tables call a run's exam. Earlier releases logged no label."""
-    own = params.get(f"dataset.{params.get('subset.pool', 'test')}_file")
-    usual = DatasetSettings(params["dataset"], test_file=own).label_of("test")
-    return params.get("dataset.label", usual)
-
-
 def with_pool(dataset: str, pool: str) -> str:
     return dataset if pool == "test" else f"{dataset} {pool}"
 
 
-def pool_of(tags: Mapping[str, str]) -> str:
-    """The first release had the test pool alone, and no tag for it."""
-    return tags.get("pool", "test")
-
-
-def run_names(cells: Sequence[Settings], variants: Sequence[str]) -> list[str]:
+def run_names(cells: Sequence[Settings], variants: Sequence[Sequence[str]]) -> list[str]:
     """For a command's cells. The UI shows some 20 characters, so what differs comes first."""
     models = [cell.model.name for cell in cells]
     ends = [cell.model.label or PurePath(cell.model.name).name for cell in cells]
-    protocols = [protocol_label(cell.protocol) for cell in cells]
+    protocols = [planned_setup(cell)["protocol"].label() for cell in cells]
     columns = [
         _telling(ends if len(set(ends)) == len(set(models)) else models),
         _telling(protocols),
         [str(cell.prompt.name) for cell in cells],
         [exam_name(cell).removeprefix("files: ") for cell in cells],
-        [_SAID_ELSEWHERE.sub("", variant).strip() for variant in variants],
+        list(map(_briefly, variants)),
     ]
     columns.sort(key=lambda x: (0, max(map(len, x))) if len(set(x)) > 1 else (1, 0))
     names = [
@@ -63,6 +49,12 @@ def run_names(cells: Sequence[Settings], variants: Sequence[str]) -> list[str]:
         for parts in zip(*columns, protocols, models, strict=True)
     ]
     return [redact(name).replace("\0", "")[:LONGEST_NAME] for name in names]
+
+
+def _briefly(overrides: Sequence[str]) -> str:
+    """Drop the overrides that the exam's name shows, and the group of every other."""
+    pairs = (override.lstrip("+").split("=", 1) for override in overrides)
+    return " ".join(f"{k.rpartition('.')[2]}={x}" for k, x in pairs if k not in _IN_EXAM_NAME)
 
 
 def _telling(names: list[str]) -> list[str]:
@@ -79,11 +71,12 @@ def _telling(names: list[str]) -> list[str]:
 
 def description(result: Result) -> str:
     """Markdown: a line that sums the run up, then its warnings."""
-    what = f"{result.model}, {result.tags['protocol_label']}, prompt {result.params['prompt']}"
+    setup = result.setup
+    what = f"{result.model}, {setup['protocol'].label()}, prompt {result.params['prompt']}"
     if result.status == "finished":
         low, high = result.interval
-        exam = with_pool(label_of(result.params), pool_of(result.tags))
-        level = float(result.params["metric.confidence"]) * 100
+        exam = with_pool(setup["exam"].name, setup.pool)
+        level = setup.metric.confidence * 100
         summary = (
             f"Accuracy {result.accuracy:.3f} ({level:g}% CI {low:.3f} to {high:.3f}) on "
             f"{result.metrics['n_test']:,.0f} {exam} questions: {what}."
@@ -91,5 +84,6 @@ def description(result: Result) -> str:
     else:
         summary = f"{result.status.capitalize()}: {what}. Reason: {result.reason}"
     lines = [summary, *(f"Warning: {warning}" for warning in result.warnings)]
-    lines += [DEMO_NOTE] * (result.params["dataset"] == "demo")
+    if setup.dataset == "demo":
+        lines.append(DEMO_NOTE)
     return "\n\n".join(map(markdown_text, lines))[:LONGEST_VALUE]

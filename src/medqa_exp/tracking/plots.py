@@ -26,7 +26,9 @@ def draw_plots(result: Result, folder: Path) -> None:
 
 def _letters(result: Result, axes: Axes) -> None:
     width = max(len(record["scores"]) for record in result.predictions)
-    columns = [*LETTERS[:width], *["none"] * bool(result.metrics.get("n_unanswered"))]
+    columns = list(LETTERS[:width])
+    if result.metrics.get("n_unanswered"):
+        columns.append("none")
     counts = np.zeros((width, len(columns)), int)
     for record in result.predictions:
         counts[LETTERS.index(record["answer"]), columns.index(record["prediction"] or "none")] += 1

@@ -1,29 +1,29 @@
 """Keeping the record of one cell: on disk first, then in MLflow, however the cell ends."""
 
-import logging
 import os
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from types import TracebackType
 from typing import Any
 
+from medqa_exp.base.caveats import Caveat, collecting, warn
 from medqa_exp.base.errors import MedqaError, Unsupported, explain, masked, unwritable
 from medqa_exp.base.process import interrupts_wait
 from medqa_exp.config.schema import Settings
+from medqa_exp.data.questions import Question, ids_by_subject, item_hash
 from medqa_exp.metrics.scored import Scored
-from medqa_exp.models.cached import CachedModel
+from medqa_exp.models.cached import STAMP, CachedModel
+from medqa_exp.setup import Setup
 from medqa_exp.tracking.cell import Cell, blank_result
 from medqa_exp.tracking.legal import legal_metrics, legal_texts
-from medqa_exp.tracking.provenance import environment
-from medqa_exp.tracking.result import write_result
-from medqa_exp.tracking.resume import EarlierRuns, scores_of
+from medqa_exp.tracking.provenance import environment, parameters, setup_tags
+from medqa_exp.tracking.result import Result, write_result
+from medqa_exp.tracking.resume import EarlierRuns, owns_unlabelled_replies, scores_of
 from medqa_exp.tracking.store import Store, StoreError
-from medqa_exp.tracking.warnings import caveats, collecting
-
-log = logging.getLogger(__name__)
+from medqa_exp.tracking.symptoms import symptoms
 
 
 class Recording:
@@ -32,69 +32,78 @@ class Recording:
     def __init__(self, settings: Settings, cell: Cell) -> None:
         self.cell, self.result = cell, blank_result(settings, cell)
         self._store = Store(cell.store_uri, cell.root) if cell.store_uri else None
-        self._resume, self._contexts = settings.resume, ExitStack()
+        self._settings, self._contexts = settings, ExitStack()
         self._earlier: EarlierRuns | None = None
         self._run_id: str | None = None
 
     def __enter__(self) -> "Recording":
         self.result.started_ms = _now_ms()
-        self.describe(environment())
+        self.result.tags |= legal_texts(environment())
         self._contexts.enter_context(collecting(self.result.warnings))
         return self
 
-    def describe(self, tags: Mapping[str, Any]) -> None:
-        """Add tags. Some are params too, because MLflow's UI groups by those."""
-        self.result.tags |= legal_texts(tags)
-        grouped = {f"model.{x}": tags[x] for x in ("dtype", "window", "device") if x in tags}
-        grouped |= {x: tags[x] for x in ("series", "step") if x in tags}
-        self.result.params |= legal_texts(grouped)
+    def describe(self, setup: Setup, findings: Mapping[str, Any]) -> None:
+        """Take the whole set-up, now that the questions and the model are open."""
+        self.result.setup = setup
+        self.result.params |= legal_texts(parameters(setup, self._settings))
+        self.result.tags |= legal_texts({**setup_tags(setup), **findings})
 
     def scores(self, model: CachedModel, compute: Callable[[], Scored]) -> Scored:
-        """Computed, or with `resume` an earlier run's."""
-        result, home = self.result, self.cell.folder and self.cell.folder.absolute()
-        lost = None  # where an earlier run's replies were
-        self._find_earlier_runs()
-        if self._earlier and (earlier := self._earlier.scored_like(model.info)):
-            scored, warnings = scores_of(earlier), earlier.scoring["warnings"]
-            tags = {"engine": "resume", "device": earlier.tags.get("device", "")}
-            tags["scores_from"] = str(earlier.mlflow_run_id)
-            for warning in warnings:
-                log.warning(warning)
-            if lost := not scored.replies and earlier.scoring.get("replies_in"):
-                log.warning("The resumed run's replies.jsonl is no longer in %s.", lost)
-                result.params.pop("tracking.replies", None)
-        else:
-            if self._store and not (self._earlier and self._earlier.runs):  # one may be a twin
-                with suppress(StoreError):  # tried again, and reported, when the cell ends
-                    self._run_id = self._store.start(result)
-            with collecting(warnings := list[str]()):
-                scored = compute()
-            tags = model.tags
-        self.describe(tags)
+        """Compute the scores, or with `resume` take an earlier run's."""
+        result = self.result
+        self._find_earlier_runs(model)
+        earlier = self._earlier.scored_like(model.info) if self._earlier else None
+        scored = self._reused(earlier) if earlier else self._computed(model, compute)
+        result.params |= legal_texts({"model.device": result.tags.get("device")})
         result.metrics = legal_metrics(scored.metrics | model.metrics)
-        result.scoring = {"mark": model.info.mark, "are_log_probs": scored.are_log_probs}
-        result.scoring |= {"metrics": dict(result.metrics), "warnings": warnings}
-        if scored.replies or lost:
-            result.replies, result.scoring["replies_in"] = (
-                scored.replies,
-                lost or (home and str(home)),
-            )
+        result.scoring |= {STAMP: model.info.stamp, "are_log_probs": scored.are_log_probs}
+        result.scoring["metrics"], result.replies = dict(result.metrics), scored.replies
+        if scored.replies and self.cell.folder:
+            result.scoring["replies_in"] = str(self.cell.folder.absolute())
         return scored
 
+    def _computed(self, model: CachedModel, compute: Callable[[], Scored]) -> Scored:
+        # An earlier run may turn out to equal this one, which then needs no run of its own.
+        if self._store and not (self._earlier and self._earlier.runs):
+            with suppress(StoreError):  # tried again, and reported, when the cell ends
+                self._run_id = self._store.start(self.result)
+        with collecting(warnings := list[Caveat]()):
+            scored = compute()
+        self.result.scoring["warnings"] = warnings
+        self.result.tags |= legal_texts(model.tags)
+        return scored
+
+    def _reused(self, earlier: Result) -> Scored:
+        result = self.result
+        result.scoring["warnings"] = earlier.scoring["warnings"]
+        for warning in earlier.warnings:
+            if warning in earlier.scoring["warnings"]:
+                warn(warning.code, warning)
+        tags = {"engine": "resume", "device": earlier.tags.get("device")}
+        result.tags |= legal_texts(tags | {"scores_from": earlier.mlflow_run_id})
+        folder = earlier.scoring.get("replies_in")
+        if folder and not earlier.replies:
+            warn("resume", f"The resumed run's replies.jsonl is no longer in {folder}.")
+            result.params.pop("tracking.replies", None)
+            result.scoring["replies_in"] = folder
+        return scores_of(earlier)
+
     def finish(
-        self, predictions: list[dict], metrics: Mapping[str, float], subjects: dict[str, list[str]]
+        self, questions: Sequence[Question], predictions: list[dict], metrics: Mapping[str, float]
     ) -> None:
         result = self.result
-        result.subjects = subjects
+        result.subjects = ids_by_subject(questions)
+        result.item_hashes = [item_hash(question.item) for question in questions]
         result.predictions, result.status, result.reason = predictions, "finished", None
         result.metrics = legal_metrics(metrics) | result.metrics
         result.metrics["seconds_total"] = (_now_ms() - result.started_ms) / 1000
-        result.warnings += caveats(result.metrics, result.tags)
-        if self._store and self._earlier and (twin := self._earlier.twin_of(result)):
+        result.warnings += symptoms(result.metrics, result.setup)
+        if self._store and self._earlier and (equal := self._earlier.equal_to(result)):
             with suppress(StoreError):  # then the cell gets a run of its own
-                self._store.note_resumed(twin, result)
-                own = {"name": result.name, "warnings": result.warnings, "replies": result.replies}
-                self.result = replace(twin, **own)  # type: ignore[arg-type]
+                self._store.note_resumed(equal, result)
+                self.result = replace(
+                    equal, name=result.name, warnings=result.warnings, replies=result.replies
+                )
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
@@ -110,13 +119,16 @@ class Recording:
                 self._log(self._store)
         return isinstance(error, Exception)
 
-    def _find_earlier_runs(self) -> None:
+    def _find_earlier_runs(self, model: CachedModel) -> None:
         try:
-            if self._resume and self._store:
+            if self._settings.resume and self._store:
+                if model.label:
+                    model.adopts_unlabelled = False  # unless the store can be asked
+                    model.adopts_unlabelled = owns_unlabelled_replies(self._store, self.result)
                 self._earlier = EarlierRuns(self._store, self.result)
                 self._earlier.close_the_dead()
         except StoreError as error:
-            log.warning("resume could not look for an earlier run, so the cell ran. %s", error)
+            warn("resume", f"resume could not look for an earlier run, so the cell ran. {error}")
 
     def _fail(self, error: BaseException) -> None:
         result = self.result

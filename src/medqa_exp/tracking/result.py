@@ -6,8 +6,11 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
+from medqa_exp.base.caveats import Caveat
 from medqa_exp.base.errors import MedqaError, redact
 from medqa_exp.base.whole_files import write_whole
+from medqa_exp.setup import Setup
+from medqa_exp.tracking.upgrade import upgraded_result
 
 SCHEMA = 1
 RESULT, PREDICTIONS, REPLIES = "result.json", "predictions.jsonl", "replies.jsonl"
@@ -26,7 +29,7 @@ class Result:
     metrics: dict[str, float] = field(default_factory=dict, repr=False)
     tags: dict[str, str] = field(default_factory=dict, repr=False)
     params: dict[str, str] = field(default_factory=dict, repr=False)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Caveat] = field(default_factory=list)
     logging_error: str | None = None
     name: str = ""  # of the MLflow run
     started_ms: int = field(default=0, repr=False)
@@ -35,8 +38,10 @@ class Result:
     predictions: list[dict[str, Any]] = field(default_factory=list, repr=False)
     scoring: dict[str, Any] = field(default_factory=dict, repr=False)  # what `resume` reuses
     replies: list[dict[str, Any]] = field(default_factory=list, repr=False)
-    # Each subject's item ids. None in a result from before they were kept.
+    setup: Setup = field(default_factory=Setup, repr=False)
+    # Each subject's item ids, and each prediction's `item_hash`. None where they were not kept.
     subjects: dict[str, list[str]] | None = field(default=None, repr=False)
+    item_hashes: list[str] | None = field(default=None, repr=False)
 
     @property
     def accuracy(self) -> float:
@@ -58,7 +63,8 @@ def letter_shares(metrics: Mapping[str, float], kind: str) -> dict[str, float]:
 
 def write_result(result: Result, folder: Path) -> None:
     """Each file appears whole or not at all, and result.json appears last."""
-    values = dict(vars(result))
+    values = vars(result) | {"setup": result.setup.as_json()}
+    values["warning_codes"] = [warning.code for warning in result.warnings]
     texts = {
         PREDICTIONS: _as_lines(values.pop("predictions")),
         REPLIES: _as_lines(values.pop("replies")),
@@ -83,18 +89,26 @@ def read_result(folder: Path) -> Result:
         values = json.loads((folder / RESULT).read_bytes())
         if values["schema"] != SCHEMA:
             raise MedqaError(f"{folder / RESULT} has schema {values['schema']}: upgrade medqa_exp.")
-        result = Result(
-            **{key.name: values[key.name] for key in fields(Result) if key.name in values}
-        )
-        if result.status == "finished":
-            result.predictions = _read_lines(folder / PREDICTIONS)
-            if len(result.predictions) != result.metrics["n_test"]:
-                raise ValueError(f"{PREDICTIONS} does not have a line for each question")
-            if (folder / REPLIES).exists():
-                result.replies = _read_lines(folder / REPLIES)
+        is_finished = values["status"] == "finished"
+        values["predictions"] = _read_lines(folder / PREDICTIONS) if is_finished else []
+        if is_finished and len(values["predictions"]) != values["metrics"]["n_test"]:
+            raise ValueError(f"{PREDICTIONS} does not have a line for each question")
+        if is_finished and (folder / REPLIES).exists():
+            values["replies"] = _read_lines(folder / REPLIES)
+        return result_of(values)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise MedqaError(f"{folder} holds no whole result: {error!r}") from error
-    return result
+
+
+def result_of(values: dict[str, Any]) -> Result:
+    """A result from the values of its result.json, whichever release wrote them."""
+    values = upgraded_result(values)
+    typed: dict[str, Any] = {
+        "setup": Setup.from_json(values["setup"]),
+        "warnings": list(map(Caveat.of, values["warning_codes"], values["warnings"])),
+    }
+    known = {key.name: values[key.name] for key in fields(Result) if key.name in values}
+    return Result(**known | typed)
 
 
 def _read_lines(path: Path) -> list[dict[str, Any]]:

@@ -1,56 +1,58 @@
 """Earlier runs of a cell's identity: their scores can be reused, and nothing else of them."""
 
-import logging
 import math
 import platform
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import psutil
 
+from medqa_exp.base.caveats import warn
+from medqa_exp.config.keys import Role
 from medqa_exp.metrics.predictions import OWN_KEYS
 from medqa_exp.metrics.scored import Scored
+from medqa_exp.models.cached import STAMP
 from medqa_exp.models.capabilities import ModelInfo
-from medqa_exp.tracking.naming import label_of
+from medqa_exp.setup import Setup
+from medqa_exp.tracking import upgrade
 from medqa_exp.tracking.result import Result
 from medqa_exp.tracking.store import Store, StoredRun, StoreError
 
-log = logging.getLogger(__name__)
-
-# Params, tags and metrics that say where, when and with what effort a cell ran.
-_CIRCUMSTANCE = re.compile(
-    r"sweep|cell|variant|host|pid|version\..*|resume|scores_from|.*_source|(model\.)?device|threads"
-    r"|engine.*|model\.(base|revision|concurrency|timeout|retries|router)|served_as"
-    r"|seconds_.*|model\.(device_map|batch_tokens)|n_(cached|computed|rechecked)|tokens_computed"
-    r"|model\.(api_key_variable|header_variables)|exam|.*_code|.*_layout|train_sha256"
-)
+_EFFORT = ("seconds_", "n_cached", "n_computed", "tokens_computed")  # how such metrics begin
+_FINDINGS = ("training_overlap", "training_overlap_evidence", "reference_protocol")
 
 
 class EarlierRuns:
-    """The finished runs that have a result's identity, newest first."""
+    """The finished runs that have a result's identity and its model, newest first."""
 
     def __init__(self, store: Store, result: Result) -> None:
         self._store, self._results = store, dict[str, Result | None]()
-        self._all = store.runs_like(result, "identity")
-        self.runs = [run for run in self._all if run.status == "FINISHED"]
+        self._all, model = store.runs_like(result, "identity"), result.setup["model"]
+        self.runs = [
+            run
+            for run in self._all
+            if run.status == "FINISHED"
+            and ("name" not in model.known_by or run.setup["model"].name == model.name)
+        ]
 
     def close_the_dead(self) -> None:
         self._store.close([run for run in self._all if not _is_alive_here(run)])
 
     def scored_like(self, info: ModelInfo) -> Result | None:
-        """One whose scores can be trusted unseen. The first release's runs have no mark."""
+        """One whose scores can be trusted unseen."""
         # A served name may have had other weights before the run that is to be continued.
         unfinished = self._all and self._all[0].status != "FINISHED"
-        if info.reuse == "never" or (info.reuse == "on_resume" and unfinished):
+        if info.reuse == "never" or (unfinished and not info.is_pinned):
             return None
         # A router's replies may name several models, which this cell would have to refuse.
-        runs = [x for x in self.runs if info.is_router or x.params.get("model.router") != "true"]
-        return next((x for x in self._whole(runs) if x.scoring.get("mark") == info.mark), None)
+        runs = [
+            x for x in self.runs if info.is_router or not x.setup["model"].value("model.router")
+        ]
+        return next((x for x in self._whole(runs) if x.scoring.get(STAMP) == info.stamp), None)
 
-    def twin_of(self, result: Result) -> Result | None:
-        """One that says all that this result says, so that it needs no run of its own."""
+    def equal_to(self, result: Result) -> Result | None:
+        """One that says all that this result says, so that the result needs no run of its own."""
         alike = self._whole(run for run in self.runs if _says_the_same(run, result))
         alike = (x for x in alike if x.subjects in (None, result.subjects))
         return next((x for x in alike if _same_scores(x.predictions, result.predictions)), None)
@@ -61,12 +63,20 @@ class EarlierRuns:
                 try:
                     self._results[run.id] = self._store.fetch(run)
                 except StoreError:
-                    log.warning(
-                        "The artifacts of run %s cannot be read: it is passed over.", run.id
-                    )
+                    said = f"The artifacts of run {run.id} cannot be read: it is passed over."
+                    warn("resume", said)
                     self._results[run.id] = None
             if result := self._results[run.id]:
                 yield result
+
+
+def owns_unlabelled_replies(store: Store, result: Result) -> bool:
+    """Whether the store has nothing against this label's taking its server's unlabelled replies."""
+    runs = store.search(
+        [], f"tags.model_fingerprint = '{result.setup['model'].fingerprint}'", deleted_too=True
+    )
+    older = [(run.setup, run.metrics) for run in runs if run.is_upgraded]
+    return upgrade.owns_unlabelled_replies(result.setup, older)
 
 
 def scores_of(result: Result) -> Scored:
@@ -84,20 +94,30 @@ def scores_of(result: Result) -> Scored:
     )
 
 
-def _lasting(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if not _CIRCUMSTANCE.fullmatch(key)}
-
-
 def _says_the_same(run: StoredRun, result: Result) -> bool:
-    """A param or tag that only one of them has is one that a later release added."""
-    old, new = _lasting(run.metrics), _lasting(result.metrics)
-    texts = [(run.params, _lasting(result.params)), (run.tags, _lasting(result.tags))]
+    lasting = {name: x for name, x in result.metrics.items() if not name.startswith(_EFFORT)}
     return (
-        old.keys() == new.keys()
-        and label_of(run.params) == label_of(result.params)
+        _reads_the_same(run.setup, result.setup)
+        and all(run.tags.get(name) == result.tags.get(name) for name in _FINDINGS)
         and ("tracking.replies" in run.params or "tracking.replies" not in result.params)
-        and all(math.isclose(old[key], new[key], rel_tol=1e-6, abs_tol=1e-9) for key in new)
-        and all(was.get(key, value) == value for was, now in texts for key, value in now.items())
+        and all(
+            math.isclose(run.metrics.get(name, math.nan), value, rel_tol=1e-6, abs_tol=1e-9)
+            for name, value in lasting.items()
+        )
+    )
+
+
+def _reads_the_same(old: Setup, new: Setup) -> bool:
+    """Set-ups with one identity may still differ in their names, and in keys without an effect."""
+
+    def outline(setup: Setup) -> list[Any]:
+        place = setup.checkpoint and (setup.checkpoint.series, setup.checkpoint.step)
+        names = [(one.name, one.aliases) for one in setup.components.values()]
+        return [names, place, setup.metric, setup.is_control]
+
+    told = {name: x for name, x in new.keys.items() if x.role != Role.RUNNING and not x.is_hash}
+    return outline(old) == outline(new) and all(
+        old.keys.get(name, key).text == key.text for name, key in told.items()
     )
 
 

@@ -1,6 +1,7 @@
 """Writing results to MLflow, and reading them back."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -10,14 +11,18 @@ from typing import Any, TypeVar
 
 from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import MedqaError, explain, redact
+from medqa_exp.base.ordering import natural
+from medqa_exp.setup import LONGEST_VALUE, Setup
+from medqa_exp.tracking import upgrade
 from medqa_exp.tracking.artifacts import downloaded, drafted, try_writing
 from medqa_exp.tracking.connection import check_reachable, connect, is_server, sqlite_file
 from medqa_exp.tracking.legal import legal_texts
-from medqa_exp.tracking.naming import description, label_of, pool_of
+from medqa_exp.tracking.naming import description
 from medqa_exp.tracking.result import PREDICTIONS, REPLIES, RESULT, Result, read_result
 
 T = TypeVar("T")
 PAGE_SIZE = 1000
+_SETUP = re.compile(r"setup\.\d+")  # the tags that hold its JSON, so that a search finds it
 # Tells MLflow's UI that this is no tracing experiment, whose view shows no runs.
 _EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 
@@ -37,6 +42,14 @@ class StoredRun:
     params: dict[str, str]
     tags: dict[str, str]
     artifact_uri: str
+    setup: Setup
+    is_upgraded: bool = False  # an older release logged it
+
+    @classmethod
+    def of(cls, result: Result, id: str) -> "StoredRun":
+        """As the result would be found, had it been logged under this id."""
+        logged = result.metrics, result.params, result.tags
+        return cls(id, result.status.upper(), result.started_ms, *logged, "", result.setup)
 
 
 class Store:
@@ -103,7 +116,8 @@ class Store:
         """Open the result's run, so that it shows while it is computed."""
         experiment = self._experiment(_experiment_of(result))
         with self._client(check=False) as client:
-            run = client.create_run(experiment, result.started_ms, result.tags, result.name)
+            tags = result.tags | _setup_tags(result.setup)
+            run = client.create_run(experiment, result.started_ms, tags, result.name)
             return run.info.run_id
 
     def log(self, result: Result, run_id: str | None) -> str:
@@ -114,7 +128,7 @@ class Store:
             from mlflow.entities import Metric, Param, RunTag
 
             said = {"reason": result.reason or "", "mlflow.note.content": description(result)}
-            tags = result.tags | legal_texts(said)
+            tags = result.tags | legal_texts(said) | _setup_tags(result.setup)
             client.log_batch(
                 run_id,
                 [Metric(key, value, result.ended_ms, step) for key, value, step in _points(result)],
@@ -187,13 +201,10 @@ class Store:
                 known = [x for name in experiments if (x := client.get_experiment_by_name(name))]
             else:
                 known = list(_pages(client.search_experiments))
-            ids = [experiment.experiment_id for experiment in known]
+            names = {experiment.experiment_id: experiment.name for experiment in known}
             view = ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY
-            return (
-                [_stored(run) for run in _pages(client.search_runs, ids, query, view)]
-                if ids
-                else []
-            )
+            found = _pages(client.search_runs, list(names), query, view) if names else ()
+            return [_stored(run, names[run.info.experiment_id], self.uri) for run in found]
 
     def fetch(self, run: StoredRun) -> Result:
         """A finished run's result, from its artifacts."""
@@ -220,7 +231,9 @@ class Store:
 
 
 def _fetched(run: StoredRun, uri: str, *, replies: bool) -> Result:
-    names = [RESULT, PREDICTIONS, *[REPLIES] * (replies and "tracking.replies" in run.params)]
+    names = [RESULT, PREDICTIONS]
+    if replies and "tracking.replies" in run.params:
+        names.append(REPLIES)
     with downloaded(run.artifact_uri, uri, *names) as folder:
         result = read_result(folder)
     right = sum(x["prediction"] == x["answer"] for x in result.predictions if x["scores"])
@@ -235,9 +248,10 @@ def _fetched(run: StoredRun, uri: str, *, replies: bool) -> Result:
 
 def _points(result: Result) -> Iterator[tuple[str, float, int]]:
     """Each metric at its checkpoint's step, and one at each number of votes: MLflow draws both."""
+    place = result.setup.checkpoint
     for key, value in result.metrics.items():
         if key != "accuracy_by_votes":
-            yield key, value, int(result.tags.get("step", 0))
+            yield key, value, place.step if place else 0
         if (votes := key.removeprefix("accuracy_votes_")) != key and votes.isdecimal():
             yield "accuracy_by_votes", value, int(votes)
 
@@ -251,17 +265,37 @@ def _pages(search: Any, *arguments: Any) -> Iterator[Any]:
             return
 
 
-def _stored(run: Any) -> StoredRun:
-    info, data = run.info, run.data
-    return StoredRun(
+def _setup_tags(setup: Setup) -> dict[str, str]:
+    text = redact(json.dumps(setup.as_json()))
+    starts = range(0, len(text), LONGEST_VALUE)
+    return {f"setup.{n}": text[start : start + LONGEST_VALUE] for n, start in enumerate(starts)}
+
+
+def _stored(run: Any, experiment: str, uri: str) -> StoredRun:
+    info, params, tags = run.info, run.data.params, run.data.tags
+    stored = StoredRun(
         info.run_id,
         info.status,
         info.start_time,
-        data.metrics,
-        data.params,
-        data.tags,
+        run.data.metrics,
+        params,
+        tags,
         info.artifact_uri,
+        Setup(),
     )
+    text = "".join(tags[x] for x in sorted((x for x in tags if _SETUP.fullmatch(x)), key=natural))
+    with suppress(ValueError):  # it has none, or a user has edited these tags
+        return replace(stored, setup=Setup.from_json(json.loads(text)))
+    if "protocol_label" not in tags:  # another program's
+        return stored
+    metrics, setup = (
+        upgrade.metrics_of(stored.metrics, params),
+        upgrade.setup_of(params, tags, experiment),
+    )
+    if upgrade.may_hide_a_label(params, tags):
+        with suppress(Exception):  # if its artifacts are lost, the report says so
+            setup = _fetched(stored, uri, replies=False).setup
+    return replace(stored, metrics=metrics, setup=setup, is_upgraded=True)
 
 
 def _experiment_of(result: Result) -> str:
@@ -279,10 +313,10 @@ def _log_inputs(client: Any, run_id: str, inputs: list[Any]) -> None:
 def _dataset_inputs(result: Result) -> list[Any]:
     from mlflow.entities import Dataset, DatasetInput, InputTag
 
-    inputs, pools = [], {"test": pool_of(result.tags)}
+    inputs, pools = [], {"test": result.setup.pool}
     for role, tag, context in (("test", "items", "eval"), ("train", "train", "training")):
         if source := result.tags.get(f"{role}_source"):
-            name = f"{label_of(result.params)[:480]}-{pools.get(role, role)}"
+            name = f"{result.setup['exam'].name[:480]}-{pools.get(role, role)}"
             digest = result.tags[f"{tag}_fingerprint"][:32]
             dataset = Dataset(name, digest, "local", json.dumps({"uri": source}))
             inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", context)]))

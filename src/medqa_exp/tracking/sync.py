@@ -18,8 +18,8 @@ def sync(folder: Path, store: Store) -> bool:
         run = store.run_of(result)
         if run and run.status == result.status.upper():
             run_id, logged = run.id, False
-        elif twin := _logged_by_resume(result, store):
-            run_id, logged = twin, False
+        elif resumed := _logged_by_resume(result, store):
+            run_id, logged = resumed, False
         else:
             run_id, logged = store.log(result, run.id if run else None), True
         if result.mlflow_run_id != run_id:
@@ -34,4 +34,4 @@ def _logged_by_resume(result: Result, store: Store) -> str | None:
         return None
     earlier = EarlierRuns(store, result)
     earlier.runs = [run for run in earlier.runs if "resume" in result.tags | run.tags]
-    return twin.mlflow_run_id if (twin := earlier.twin_of(result)) else None
+    return equal.mlflow_run_id if (equal := earlier.equal_to(result)) else None

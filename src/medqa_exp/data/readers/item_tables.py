@@ -1,7 +1,8 @@
 """Tables that say something of each question by its `item_id`: saved replies, and slices."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.data.readers.rows import (
@@ -16,14 +17,22 @@ from medqa_exp.data.readers.rows import (
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class ItemRow(Generic[T]):
+    number: int
+    item_id: str
+    item_hash: str  # empty in a table that has only ids
+    value: T
+
+
 def plain_name(cell: Any) -> str:
     return str(cell).strip().lower().replace(" ", "_")
 
 
 def by_item(
     rows: FileRows, parse: Callable[[dict[str, Any]], T], *columns: str
-) -> list[tuple[int, str, T]]:
-    """Each row's number, its id, and what `parse` makes of its other fields.
+) -> list[ItemRow[T]]:
+    """Each row, with what `parse` makes of its other fields.
 
     A header must have `columns`. The rows on which `parse` raises ValueError are refused together.
     """
@@ -35,15 +44,21 @@ def by_item(
             fields = dict(record) if isinstance(record, dict) else {}
             fields.pop(RECORD_KEY, None)
             check_sizes(fields)
-            ids = [fields.pop(key) for key in list(fields) if plain_name(key) == "item_id"]
-            if not ids or is_blank(ids[0]):
+            item_id, item_hash = _taken(fields, "item_id"), _taken(fields, "item_hash")
+            if not item_id:
                 raise BadField("item_id", "is missing")
-            found.append((number, as_text("item_id", ids[0]).strip(), parse(fields)))
+            found.append(ItemRow(number, item_id, item_hash, parse(fields)))
         except ValueError as error:
             problems.append((number, str(error)))
     if problems:
         raise rows.refuse(problems)
     return found
+
+
+def _taken(fields: dict[str, Any], name: str) -> str:
+    """Remove the field of this name, however it is spelt, and give its text."""
+    values = [fields.pop(key) for key in list(fields) if plain_name(key) == name]
+    return as_text(name, values[0]).strip() if values and not is_blank(values[0]) else ""
 
 
 def _header_and_body(rows: FileRows, *columns: str) -> tuple[list[str], list[tuple[int, Any]]]:

@@ -6,7 +6,7 @@ import gc
 import logging
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import MedqaError
+from medqa_exp.config.keys import PATH, RUNNING
 from medqa_exp.models.capabilities import ModelInfo
 from medqa_exp.models.hf.placement import Placement, is_offloaded
 from medqa_exp.models.hf.transformer import Transformer
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# Raise this when a fix moves the numbers of some models only: what is stored is then checked.
+# Raise this when a fix moves the numbers of some models only. Identities stay, and the cached
+# values of all are computed again.
 _FIXES = 1
 _FACTS = 3  # raise this when `describe` says more, or otherwise
 _loaded: dict[str, tuple[Engine, list[str]]] = {}  # the last model used, with its warnings
@@ -32,17 +34,17 @@ _loaded: dict[str, tuple[Engine, list[str]]] = {}  # the last model used, with i
 
 @dataclass
 class HuggingFace(Transformer):
-    id: str
+    id: str = field(metadata=PATH)
     revision: str | None = None
-    tokenizer: str | None = None
-    base: str | None = None
+    tokenizer: str | None = field(default=None, metadata=PATH)
+    base: str | None = field(default=None, metadata=PATH)
     max_length: int | None = None
-    device: str = "auto"
+    device: str = field(default="auto", metadata=RUNNING)
     dtype: str = "auto"
     trust_remote_code: bool = False
-    device_map: str | dict[str, Any] | None = None
+    device_map: str | dict[str, Any] | None = field(default=None, metadata=RUNNING)
     quantization: str | None = None
-    batch_tokens: int | None = None
+    batch_tokens: int | None = field(default=None, metadata=RUNNING)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,8 +56,8 @@ class HuggingFace(Transformer):
         self._checkpoint = checkpoint = find_checkpoint(self, root, cache)
         top, libraries = checkpoint.top, _libraries()
         # The files' names tell a whole download from a partial one of the same commit.
-        mark = digest(_FIXES, [source.small_files() for source in checkpoint.sources])[:16]
-        key = digest("facts", libraries, checkpoint.revisions, self.trust_remote_code, mark)
+        stamp = digest(_FIXES, [source.small_files() for source in checkpoint.sources])[:16]
+        key = digest("facts", libraries, checkpoint.revisions, self.trust_remote_code, stamp)
         self._facts = facts = cache.remember(digest(key, _FACTS), self._describe)
         self._cache, self._warnings_key = cache, digest("warnings", key)
         for warning in [*facts["warnings"], *(cache.recall(self._warnings_key) or ())]:
@@ -73,7 +75,7 @@ class HuggingFace(Transformer):
         if quantization or "16" in self._dtype:
             # Neither the cache nor `resume` may pass one kind of device's numbers off as another's.
             hardware = self._placement.hardware()
-            libraries, mark = [*libraries, hardware], f"{mark} on {hardware}"
+            libraries, stamp = [*libraries, hardware], f"{stamp} on {hardware}"
         return ModelInfo(
             revision=top.revision,
             source=top.name if top.on_hub else str(top.folder),
@@ -86,7 +88,7 @@ class HuggingFace(Transformer):
             ],
             state=[*state, self.quantization] if self.quantization else state,
             libraries=libraries,
-            mark=mark,
+            stamp=stamp,
         )
 
     def _load_tokenizer(self) -> Any:

@@ -4,7 +4,7 @@ import copy
 import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import transformers
 from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.process import silenced
+from medqa_exp.config.keys import RUNNING
 from medqa_exp.models.cache import Cache
 from medqa_exp.models.capabilities import ModelInfo
 from medqa_exp.models.hf.adapters import refuse_unless_in_layers
@@ -30,7 +31,7 @@ class InMemory(Transformer):
 
     id: str
     max_length: int | None = None
-    batch_tokens: int | None = None
+    batch_tokens: int | None = field(default=None, metadata=RUNNING)
 
     @contextmanager
     def holding(self, model: Any, tokenizer: Any) -> Iterator["InMemory"]:
@@ -62,7 +63,7 @@ class InMemory(Transformer):
             revision=revision,
             **described,
             dtype=dtype,
-            cards=[(self.id, None), *([(network.name_or_path, None)] * bool(network.name_or_path))],
+            cards=[(name, None) for name in (self.id, network.name_or_path) if name],
             state=["in memory", revision, dtype, self._window],
             reuse="never",  # no hash can see all that hooks and patches do
         )

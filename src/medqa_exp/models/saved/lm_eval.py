@@ -25,6 +25,7 @@ class Logged:
 
 
 class LmEvalLog:
+    has_only_ids = False
     if_missing = "They are matched by their text. Run lm-eval on the same pool, without --limit."
 
     @staticmethod

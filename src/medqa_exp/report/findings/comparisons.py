@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from medqa_exp.base.caveats import Caveat
 from medqa_exp.report.findings.standings import Standing
-from medqa_exp.report.study.axes import Lineup, in_order, lineups, named
+from medqa_exp.report.study.axes import MatchedRows, matched_rows, named
 from medqa_exp.report.study.boards import Board, Row
 from medqa_exp.statistics.paired import detectable_difference
 from medqa_exp.statistics.ranks import ALPHA, MOST_GROUPED, Family, letter_groups
@@ -32,7 +33,7 @@ class Comparison:
     items_lost: list[str]
     value: str  # on the axis
     accuracy: float
-    warnings: list[str]
+    warnings: list[Caveat]
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Contrast:
     baseline_run_id: str
     baseline_is_leader: bool  # the best here, picked on these same questions
     baseline_accuracy: float
-    baseline_warnings: list[str]
+    baseline_warnings: list[Caveat]
     control: bool  # the baseline is one
     omnibus_p: float | None
     omnibus_p_corrected: float | None
@@ -55,7 +56,7 @@ class Contrast:
 
 def models_family(board: Board) -> Family:
     """Every two models that ran one protocol and prompt, whichever of them the report shows."""
-    rankings = (lineup.rows.values() for lineup in lineups(board, "model"))
+    rankings = (matched.rows.values() for matched in matched_rows(board, "model"))
     return Family.of_rankings([x.card for x in rows if not x.entry.control] for rows in rankings)
 
 
@@ -74,7 +75,7 @@ def rank_groups(
 
 
 def contrast(
-    lineup: Lineup,
+    matched: MatchedRows,
     baselines: Collection[Row] | None,
     standing: Mapping[str, Standing],
     among_models: Family,
@@ -83,14 +84,14 @@ def contrast(
 
     A baseline that was fixed beforehand has a family of its own comparisons.
     """
-    rows = lineup.rows
-    picked = baselines is None and lineup.axis == "model"
+    rows = matched.rows
+    picked = baselines is None and matched.axis == "model"
     if baselines is not None:
         baseline = named(rows, rows.values(), baselines)
     elif picked:
-        baseline = _best(rows, standing.get(lineup.held["protocol"]))
+        baseline = _best(rows, standing.get(next(iter(rows.values())).method))
     else:
-        baseline = min(in_order(rows), key=lambda value: rows[value].entry.control)
+        baseline = min(matched.plainest_first, key=lambda value: rows[value].entry.control)
     if baseline is None:
         return None
     base = rows[baseline]
@@ -104,8 +105,8 @@ def contrast(
         omnibus = cochran_p(cards, corrected=False)
         corrected = cochran_p(cards, corrected=True) if len(rivals) > 1 else comparisons[0].p
     return Contrast(
-        axis=lineup.axis,
-        held=lineup.held,
+        axis=matched.axis,
+        held=matched.held,
         baseline=baseline,
         baseline_run_id=base.entry.run_id,
         baseline_is_leader=picked,
@@ -131,7 +132,7 @@ def _against(base: Row, rows: Mapping[str, Row]) -> Family:
 
 
 def _compared(rows: Mapping[str, Row], base: Row, family: Family) -> list[Comparison]:
-    item_ids, comparisons = base.sheets[0].item_ids, []
+    item_ids, comparisons = base.answers[0].item_ids, []
     for value, row in rows.items():
         p, adjusted = family.test(row.card, base.card)
         gaps, n = row.card.right - base.card.right, len(item_ids)

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.ordering import grouped
 from medqa_exp.report.study.boards import Board, Entry, Row
-from medqa_exp.report.study.series import Track
+from medqa_exp.report.study.series import Series
 
 
 @dataclass(frozen=True, eq=False)
 class Curve:
     """One series under one set-up, on one board."""
 
-    track: Track
+    series: Series
     board: Board
     points: dict[int, Row]  # by step, ascending
     superseded: list[Row]  # earlier runs of those steps, on other weights or by another route
@@ -40,11 +40,11 @@ class Choice:
 def curves(boards: Sequence[Board]) -> Iterator[Curve]:
     for board in boards:
         age = {run.id: place for place, run in enumerate(board.runs)}
-        rows = [row for row in board.rivals if row.checkpoint]
+        rows = [row for row in board.rivals if row.setup.checkpoint]
         rows.sort(key=lambda row: (row.step, min(age[run.id] for run in row.runs)))
-        for same in grouped(rows, lambda row: row.track):
+        for same in grouped(rows, lambda row: row.series):
             points = {x[0].step: x[0] for x in grouped(same, lambda row: row.step)}
-            yield Curve(same[0].track, board, points, [x for x in same if points[x.step] is not x])
+            yield Curve(same[0].series, board, points, [x for x in same if points[x.step] is not x])
 
 
 def choose_on_dev(found: Sequence[Curve]) -> list[Choice]:
@@ -57,7 +57,7 @@ def choose_on_dev(found: Sequence[Curve]) -> list[Choice]:
         )
     deciding = [
         max(same, key=lambda curve: (len(curve.points) > 1, curve.board.n_test))
-        for same in grouped(on_dev, lambda curve: curve.track)
+        for same in grouped(on_dev, lambda curve: curve.series)
     ]
     return [_choice(curve, list(_on_test(curve, found))) for curve in deciding]
 
@@ -71,8 +71,8 @@ def passed_over(choices: Sequence[Choice], found: Sequence[Curve]) -> set[str]:
 
 def _on_test(dev: Curve, found: Sequence[Curve]) -> Iterator[tuple[Board, Row]]:
     """A trainer's own run may be in a lower precision than the checkpoint is tested in."""
-    for curve in sorted(found, key=lambda x: (x.track != dev.track, -x.board.n_test)):
-        if curve.board.pool == "test" and curve.track.method == dev.track.method:
+    for curve in sorted(found, key=lambda x: (x.series != dev.series, -x.board.n_test)):
+        if curve.board.pool == "test" and curve.series.method == dev.series.method:
             yield from ((curve.board, x) for x in (*curve.points.values(), *curve.superseded))
 
 

@@ -8,10 +8,10 @@ from statistics import fmean
 from medqa_exp.base.ordering import grouped
 from medqa_exp.config import reference
 from medqa_exp.metrics.intervals import accuracy_interval
-from medqa_exp.report.study.answers import sheet_of
+from medqa_exp.report.study.answers import answers_of
 from medqa_exp.report.study.boards import Board, Row, boards
-from medqa_exp.report.study.levels import parts_by_run
-from medqa_exp.report.study.selection import distinct
+from medqa_exp.report.study.levels import factors_of, levels_by_run
+from medqa_exp.report.study.selection import latest
 from medqa_exp.statistics.ranks import ALPHA
 from medqa_exp.tracking.result import Result
 from medqa_exp.tracking.store import StoredRun
@@ -35,6 +35,7 @@ class ExamRow:
     ci_low: float | None
     ci_high: float | None
     warnings: list[str]
+    components: dict[str, str]  # each factor's label
 
 
 @dataclass(frozen=True)
@@ -51,37 +52,34 @@ def exam_table(found: Sequence[Board], apart: Collection[str]) -> ExamTable:
     exams = [Exam(_name(x, chosen), x.items_fingerprint, x.n_test) for x in chosen]
     left = [Exam(x.label, x.items_fingerprint, x.n_test) for x in found if x not in chosen]
     runs = [run for board in chosen for run in board.runs]
-    # Labelled across exams, so that other weights under one name stay another row. Saved answers
-    # come in a file for each exam, and only their label can say that they are one model's.
-    live = [run for run in runs if run.tags.get("engine") != "saved"]
-    models, prompts = parts_by_run(live, "model", apart), parts_by_run(runs, "prompt", apart)
+    # Labelled across exams, so that other weights under one name stay another row. A protocol's
+    # fingerprint holds its exam's train questions, so it keeps its board's label.
+    factors = factors_of(runs)
+    levels = {x: levels_by_run(runs, x, apart) for x in factors if x != "protocol"}
 
-    def labels(cell: tuple[int, Row]) -> tuple[str, str, str]:
-        entry = cell[1].entry
-        model = models[entry.run_id].label if entry.run_id in models else entry.model
-        return model, entry.protocol, prompts[entry.run_id].label
+    def labels(row: Row) -> dict[str, str]:
+        own = row.entry.components
+        return {x: levels[x][row.entry.run_id].label if x in levels else own[x] for x in factors}
 
-    cells = [(i, row) for i, x in enumerate(chosen) for row in x.rivals]
-    rows = [_row(labels(same[0]), dict(same), exams) for same in grouped(cells, labels)]
+    cells = [(place, row, labels(row)) for place, x in enumerate(chosen) for row in x.rivals]
+    alike = grouped(cells, lambda cell: tuple(cell[2].values()))
+    rows = [_row(same[0][2], {place: row for place, row, _ in same}, exams) for same in alike]
     return ExamTable(exams, sorted(rows, key=lambda x: -(x.average or 0)), left)
 
 
 def exam_table_of(results: Sequence[Result]) -> ExamTable:
     """Of one command's finished results, whether or not the store took them."""
     by_id = {str(number): result for number, result in enumerate(results)}
-    runs = distinct(
-        [StoredRun(id, "FINISHED", 0, x.metrics, x.params, x.tags, "") for id, x in by_id.items()]
-    )
-    return exam_table(list(boards(runs, {id: sheet_of(x) for id, x in by_id.items()})), ())
+    runs = latest([StoredRun.of(result, id) for id, result in by_id.items()])
+    return exam_table(list(boards(runs, {id: answers_of(x) for id, x in by_id.items()})), ())
 
 
 def _exam(board: Board) -> tuple[str, str]:
     """A named exam's file is the same one wherever it lies, and a published one's in any form."""
-    run = board.runs[0]
-    if "dataset.published" in run.params and "dataset.test_file" not in run.params:
+    exam = board.runs[0].setup["exam"]
+    if exam.value("dataset.published") and not exam.value("dataset.test_file"):
         return board.dataset, ""
-    source = run.tags["test_source"]
-    return board.dataset, source if board.dataset == "files" else PurePath(source).name
+    return board.dataset, exam.source if board.dataset == "files" else PurePath(exam.source).name
 
 
 def _largest(found: list[Board]) -> list[Board]:
@@ -100,18 +98,21 @@ def _name(board: Board, chosen: Sequence[Board]) -> str:
     return str(source) if is_shared else source.stem
 
 
-def _row(labels: tuple[str, str, str], rows: dict[int, Row], exams: Sequence[Exam]) -> ExamRow:
+def _row(labels: dict[str, str], rows: dict[int, Row], exams: Sequence[Exam]) -> ExamRow:
     entries = [rows[place].entry if place in rows else None for place in range(len(exams))]
     average = low = high = None
     if len(rows) == len(exams):
         average = fmean(row.entry.accuracy for row in rows.values())
         if len(rows) == 1:
             low, high = rows[0].entry.ci_low, rows[0].entry.ci_high
-        elif rows[0].sheets:
+        elif rows[0].answers:
             right = [row.card.right for row in rows.values()]
             low, high = accuracy_interval(right, reference.RESAMPLES, 1 - ALPHA, reference.SEED)
     return ExamRow(
-        *labels,
+        model=labels["model"],
+        protocol=labels["protocol"],
+        prompt=labels["prompt"],
+        components=labels,
         run_ids=[entry.run_id if entry else None for entry in entries],
         accuracy=[entry.accuracy if entry else None for entry in entries],
         average=average,

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from medqa_exp.report.build import BoardReport
-from medqa_exp.report.study.answers import Sheet
+from medqa_exp.report.study.answers import Answers
 from medqa_exp.report.study.boards import Board
 
 
-def named_sheets(board: Board) -> Iterator[tuple[int, str, Sheet]]:
+def named_answers(board: Board) -> Iterator[tuple[int, str, Answers]]:
     """Each run's answers with its row's place and its name, best first."""
     for place, row in enumerate(board.rows):
         seeds = [f", seed {seed.seed}" for seed in row.entry.seeds] or [""]
-        for seed, sheet in zip(seeds, row.sheets, strict=True):
-            yield place, board.name_of(row.entry) + seed, sheet
+        for seed, answers in zip(seeds, row.answers, strict=True):
+            yield place, board.name_of(row.entry) + seed, answers
 
 
 def explorer_data(report: BoardReport) -> dict[str, Any]:
@@ -23,15 +23,15 @@ def explorer_data(report: BoardReport) -> dict[str, Any]:
         {
             "row": place,
             "name": name,
-            "choices": sheet.choices,
-            "scale": sheet.scale,
-            "confidences": sheet.confidences.round(2).tolist() if sheet.scale else None,
+            "choices": answers.choices,
+            "scale": answers.scale,
+            "confidences": answers.confidences.round(2).tolist() if answers.scale else None,
         }
-        for place, name, sheet in named_sheets(board)
+        for place, name, answers in named_answers(board)
     ]
     return {
         "ids": board.item_ids,
-        "key": board.sheets[0].key,
+        "key": board.answers[0].key,
         "rows": [{"id": x.entry.run_id, "name": board.name_of(x.entry)} for x in board.rows],
         "runs": runs,
         "fields": list(report.fields.items()),
@@ -44,7 +44,7 @@ def explorer_data(report: BoardReport) -> dict[str, Any]:
 def replies_to(board: Board, item_id: str) -> list[list[list[str | None]]]:
     """For each run, each sample's letter, thinking and reply."""
     return [
-        [[x["prediction"], x["reasoning"], x["reply"]] for x in sheet.replies.get(item_id, ())]
+        [[x["prediction"], x["reasoning"], x["reply"]] for x in answers.replies.get(item_id, ())]
         for row in board.rows
-        for sheet in row.sheets
+        for answers in row.answers
     ]

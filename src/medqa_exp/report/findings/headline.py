@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from medqa_exp.base.ordering import grouped
 from medqa_exp.report.findings.comparisons import Contrast
 from medqa_exp.report.findings.standings import Standing
-from medqa_exp.report.study.boards import FLATTERED, Board, Row
-from medqa_exp.report.study.levels import FACETS
+from medqa_exp.report.study.boards import PICKED_ON_TEST, Board, Row
 from medqa_exp.statistics.paired import holm
 from medqa_exp.statistics.ranks import ALPHA, Family
 from medqa_exp.statistics.scorecards import Scorecard
 from medqa_exp.tracking.store import StoredRun
-from medqa_exp.tracking.warnings import one_letter
+from medqa_exp.tracking.symptoms import ONE_LETTER, symptoms
 
 _MOST_NAMED = 3
 
@@ -30,7 +29,7 @@ def headline(
         lead = _lead(list(standing.values()), ranked, among_models, unseen)
     else:
         lead = _no_contest(ranked)
-    if any(warning.startswith(FLATTERED) for warning in ranked[0].entry.warnings):
+    if any(warning.code == PICKED_ON_TEST for warning in ranked[0].entry.warnings):
         lead += "; the top score is flattered, as its step was picked on these test questions"
     tested = [x for x in contrasts if x.axis != "model" and x.comparisons and not x.control]
     effects = "; ".join(_effect(board, some) for some in grouped(tested, lambda x: x.axis))
@@ -39,10 +38,10 @@ def headline(
 
 def unseen_rivals(board: Board, filtered_out: Sequence[StoredRun]) -> str:
     """Such as `8 other models`. A lead among models that were chosen after looking is flattered."""
-    same = (x for x in filtered_out if x.tags["items_fingerprint"] == board.items_fingerprint)
-    runs = [run for run in same if run.tags["control"] != "true"]
-    shown = {run.params["model"] for run in board.runs}
-    if models := len({run.params["model"] for run in runs} - shown):
+    same = (x.setup for x in filtered_out if x.setup["exam"].fingerprint == board.items_fingerprint)
+    runs = [setup for setup in same if not setup.is_control]
+    shown = {run.setup["model"].name for run in board.runs}
+    if models := len({setup["model"].name for setup in runs} - shown):
         return f"{models} other {'model' if models == 1 else 'models'}"
     return f"{len(runs)} other {'run' if len(runs) == 1 else 'runs'}" if runs else ""
 
@@ -58,7 +57,7 @@ def _lead(
         # The protocol was picked after looking, too.
         family, cards = Family.of_rankings(x.cards.values() for x in standings), first.cards
     else:
-        if len({row.entry.prompt for row in ranked if row.entry.protocol == where}) > 1:
+        if len({row.entry.prompt for row in ranked if row.method == where}) > 1:
             where += f" with the prompt {formats[0]}"
         family, cards = among_models, {model: rows[0].card for model, rows in first.rows.items()}
     said, top = _contest(first, cards, family, where, unseen), first.cards[first.best[0]].accuracy
@@ -100,9 +99,9 @@ def _no_contest(ranked: Sequence[Row]) -> str:
     tied = [row for row in ranked if row.entry.accuracy == best.accuracy]
     where = _setup(tied[0]) if len(tied) == 1 else f"{len(tied)} set-ups, which tie"
     if len({row.entry.model for row in ranked}) == 1:
-        at_best = " at best" * (len(ranked) > 1)
+        at_best = " at best" if len(ranked) > 1 else ""
         return f"{best.model} scores {best.accuracy:.3f}{at_best}, under {where}{_caveat(tied)}"
-    why = "No two models ran one protocol and prompt" if ranked[0].sheets else "Nothing was tested"
+    why = "No two models ran one protocol and prompt" if ranked[0].answers else "Nothing was tested"
     return (
         f"{why}, so none is said to lead; the highest accuracy is {best.accuracy:.3f}, by "
         f"{_together([row.entry.model for row in tied])} under {where}{_caveat(tied)}"
@@ -115,16 +114,16 @@ def _effect(board: Board, contrasts: list[Contrast]) -> str:
     adjusted, place = holm(raw), raw.index(min(raw))
     clearest, p = contrasts[place], _p(raw[place], adjusted[place])
     axis = clearest.axis
-    what = f"the {axis}" if axis in FACETS else f"the setting {axis}"
+    what = f"the {axis}" if axis in board.factors else f"the setting {axis}"
     if not (count := sum(x <= ALPHA for x in adjusted)):
         if not (widest := max(x[-1][0] - x[0][0] for x in map(_scores, contrasts))):
             return f"{what} does not move the accuracy"
         return f"{what} is not shown to matter: a gap of up to {_gap(widest)} could be chance ({p})"
     (low, worst, _), *_, (high, best, run_id) = _scores(clearest)
-    key = "" if axis in FACETS else f"{axis.rpartition('.')[2]}="
-    where = f" in {count} of {len(contrasts)} set-ups" * (len(contrasts) > 1)
-    held = [x for facet, x in clearest.held.items() if facet in board.varying]
-    whose = f"for {', '.join(held)}, " * bool(held)
+    key = "" if axis in board.factors else f"{axis.rpartition('.')[2]}="
+    where = f" in {count} of {len(contrasts)} set-ups" if len(contrasts) > 1 else ""
+    held = [x for factor, x in clearest.held.items() if factor in board.varying]
+    whose = f"for {', '.join(held)}, " if held else ""
     winner = [row for row in board.rows if row.entry.run_id == run_id]
     return (
         f"{what} matters{where}: {whose}{key}{best} scores {high:.3f} and {key}{worst} {low:.3f} "
@@ -139,14 +138,16 @@ def _scores(contrast: Contrast) -> list[tuple[float, str, str]]:
 
 
 def _setup(row: Row) -> str:
-    entry = row.entry
-    return entry.protocol + f" with the prompt {entry.prompt}" * (entry.prompt != "reference")
+    prompt = row.levels["prompt"]
+    is_plain = prompt.component.name == "reference" and not prompt.details
+    return row.method if is_plain else f"{row.method} with the prompt {prompt.label}"
 
 
 def _caveat(rows: Sequence[Row]) -> str:
     """A model that always gives one letter can win by the luck of the key."""
-    runs = [(row.entry.model, one_letter(run.metrics)) for row in rows for run in row.runs]
-    if not (models := [model for model, letter in runs if letter]):
+    runs = [(row.entry.model, run) for row in rows for run in row.runs]
+    models = [m for m, x in runs if any(y.code == ONE_LETTER for y in symptoms(x.metrics, x.setup))]
+    if not models:
         return ""
     who = (
         _together(models)

@@ -9,7 +9,7 @@ import numpy as np
 from medqa_exp.base.ordering import grouped
 from medqa_exp.config import reference
 from medqa_exp.metrics.intervals import bootstrap
-from medqa_exp.report.study.axes import in_order, named
+from medqa_exp.report.study.axes import in_level_order, named
 from medqa_exp.report.study.boards import Board, Row
 from medqa_exp.statistics.paired import difference_interval
 from medqa_exp.statistics.ranks import ALPHA
@@ -61,12 +61,11 @@ class PromptSweep:
 
 def standings(board: Board) -> dict[str, Standing]:
     """By protocol, beginning with that of the best run that has a rival."""
-    setups = grouped(board.rivals, lambda x: (x.entry.protocol, x.entry.prompt))
+    setups = grouped(board.rivals, lambda x: (x.method, x.entry.prompt))
     cells = [x for x in setups if len(x) > 1]
-    plainest = in_order({cell[0].entry.protocol for cell in cells})
-    cells.sort(key=lambda x: (-x[0].entry.accuracy, -len(x), plainest.index(x[0].entry.protocol)))
+    cells.sort(key=lambda x: (-x[0].entry.accuracy, -len(x), x[0].levels["protocol"].order))
     found = {}
-    for same in grouped(cells, lambda cell: cell[0].entry.protocol):
+    for same in grouped(cells, lambda cell: cell[0].method):
         fields = [{row.entry.model for row in cell} for cell in same]
         field = max((models for models in fields if models >= fields[0]), key=len)
         shared = [
@@ -75,7 +74,7 @@ def standings(board: Board) -> dict[str, Standing]:
         by_model = grouped((x for x in shared if x.entry.model in field), lambda x: x.entry.model)
         cards = {x[0].entry.model: Scorecard.mean([row.card for row in x]) for x in by_model}
         by_model.sort(key=lambda x: (-cards[x[0].entry.model].accuracy, x[0].entry.model))
-        protocol, formats = shared[0].entry.protocol, in_order({x.entry.prompt for x in shared})
+        protocol, formats = shared[0].method, in_level_order(x.levels["prompt"] for x in shared)
         found[protocol] = Standing(
             protocol, formats, {x[0].entry.model: x for x in by_model}, cards
         )
@@ -86,8 +85,8 @@ def prompt_sweeps(
     board: Board, standing: Mapping[str, Standing], baselines: Collection[Row] | None
 ) -> Iterator[PromptSweep]:
     """`baselines` holds the rows of the model to compare with; None means the leader."""
-    for group in grouped(board.rivals, lambda row: row.entry.protocol):
-        by_model, protocol = grouped(group, lambda row: row.entry.model), group[0].entry.protocol
+    for group in grouped(board.rivals, lambda row: row.method):
+        by_model, protocol = grouped(group, lambda row: row.entry.model), group[0].method
         if max(map(len, by_model)) < 2:
             continue
         order = list(standing[protocol].rows) if protocol in standing else []
@@ -100,7 +99,7 @@ def prompt_sweeps(
         base = {row.entry.prompt: row for row in group if row.entry.model == baseline}
         yield PromptSweep(
             protocol=protocol,
-            formats=in_order({row.entry.prompt for row in group}),
+            formats=in_level_order(row.levels["prompt"] for row in group),
             baseline=baseline,
             baseline_is_leader=baselines is None,
             models=[_spread(rows, base) for rows in by_model],

@@ -33,7 +33,10 @@ def as_json(report: Report) -> str:
 
 def _board(report: BoardReport) -> dict[str, Any]:
     board = {key: getattr(report.board, key) for key in (*_BOARD, "label", "pool", "answer_shares")}
-    board["entries"] = report.board.entries
+    board["entries"] = [
+        vars(entry) | {"warning_codes": [warning.code for warning in entry.warnings]}
+        for entry in report.board.entries
+    ]
     said = ("headline", "contrasts", "prompt_sweeps", "slices", "suspects", "notes")
     families = [_family(one) | {"comparisons": one.comparisons} for one in _families(report)]
     return board | {"families": families} | {key: getattr(report, key) for key in said}
@@ -44,12 +47,12 @@ def _curve(curve: Curve) -> dict[str, Any]:
     where = {key: getattr(curve.board, key) for key in ("pool", "label", *_BOARD)}
     columns = {key: [getattr(x, key) for x in entries] for key in ("accuracy", "ci_low", "ci_high")}
     runs = {"steps": list(curve.points), "run_ids": [entry.run_id for entry in entries]}
-    return _track(curve) | where | runs | columns
+    return _series(curve) | where | runs | columns
 
 
 def _choice(choice: Choice) -> dict[str, Any]:
     dev, test = choice.dev.best.entry, next((x.entry for _, x in choice.tests), None)
-    return _track(choice.dev) | {
+    return _series(choice.dev) | {
         "step": choice.dev.best.step,
         "dev_run_id": dev.run_id,
         "dev_accuracy": dev.accuracy,
@@ -58,12 +61,12 @@ def _choice(choice: Choice) -> dict[str, Any]:
     }
 
 
-def _track(curve: Curve) -> dict[str, str]:
-    return {key: value for key, value in vars(curve.track).items() if key != "templates"}
+def _series(curve: Curve) -> dict[str, str]:
+    return {key: value for key, value in vars(curve.series).items() if key != "templates"}
 
 
 def _families(report: BoardReport) -> list[Contrast]:
-    """In the order that scripts have always found them in."""
+    """By protocol, and then by prompt with the reference first."""
 
     def order(one: Contrast) -> tuple[str, bool, str]:
         return one.held["protocol"], one.held["prompt"] != "reference", one.held["prompt"]
@@ -86,19 +89,19 @@ def as_csv(report: Report) -> dict[str, str | None]:
         for name, row in _rows(one):
             where = {key: getattr(board, key) for key in _BOARD[: 2 if name else 3]}
             tables[name].append(where | row | last)
-    texts = {name: _text(list(rows[0]), rows) if rows else None for name, rows in tables.items()}
+    texts = {name: _text(_columns(rows), rows) if rows else None for name, rows in tables.items()}
     header = [*_BOARD, *_entry(Entry("", 0)), "licence", "pool", "label"]
     return texts | {"": texts[""] or _text(header, [])}
 
 
 def _entry(entry: Entry) -> dict[str, Any]:
     fields = vars(entry) | {"seeds": [seed.run_id for seed in entry.seeds]}
-    return {key: value for key, value in fields.items() if key != "predicted_shares"}
+    return {key: x for key, x in fields.items() if key not in ("predicted_shares", "components")}
 
 
 def _rows(report: BoardReport) -> Iterator[tuple[str, dict[str, Any]]]:
     for entry in report.board.entries:
-        yield "", _entry(entry)
+        yield "", _entry(entry) | entry.components
     for family in _families(report):
         warned = {"baseline_warnings": family.baseline_warnings}
         for one in family.comparisons:
@@ -114,8 +117,13 @@ def _rows(report: BoardReport) -> Iterator[tuple[str, dict[str, Any]]]:
             yield ".slices", {"field": part.field, "value": part.value, "n": part.n} | asdict(score)
 
 
+def _columns(rows: Sequence[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(key for row in rows for key in row))
+
+
 def _text(columns: list[str], rows: Sequence[dict[str, Any]]) -> str:
     writer = RowWriter(text := io.StringIO())
-    for cells in [columns, *([row[key] for key in columns] for row in rows)]:
-        writer.write(cells)
+    writer.write(columns)
+    for row in rows:
+        writer.write(map(row.get, columns))
     return text.getvalue()

@@ -3,11 +3,12 @@
 import base64
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import date
 from importlib.resources import files
 
 import jinja2
+from markupsafe import Markup
 
 from medqa_exp.base.escaping import printable
 from medqa_exp.config.reference import DEMO_NOTE
@@ -26,7 +27,7 @@ def as_html(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals |= {"training": training, "accuracy_span": _accuracy_span, "ticks": _ticks}
+    environment.globals |= {"training": training, "curve": _curve}
     folder = files("medqa_exp.report.render") / "page"
     script = (folder / "explorer.js").read_text("utf-8")
     page = environment.get_template("report.html.jinja").render(
@@ -51,22 +52,11 @@ def _span(section: Sequence[Table]) -> tuple[float, float]:
     estimates = [line.estimate for line in lines if line.estimate]
     values = [x for one in estimates for x in (one.value, one.low, one.high) if x is not None]
     values += section[0].guides_near(values)
-    return _rounded(values)
-
-
-def _accuracy_span(chart: training.Chart) -> tuple[float, float]:
-    entries = [entry for curve in chart.curves for entry in curve.entries]
-    return _rounded([y for x in entries for y in (x.ci_low, x.ci_high) if y is not None])
-
-
-def _ticks(steps: Sequence[int]) -> Iterator[int]:
-    """The ends, and between them those that leave room for their labels."""
-    room, last = (steps[-1] - steps[0]) / 6, -math.inf
-    for step in steps:
-        if step == steps[-1] or min(step - last, steps[-1] - step) >= room:
-            yield (last := step)
-
-
-def _rounded(values: Sequence[float]) -> tuple[float, float]:
     low, high = math.floor(min(values, default=0) * 10), math.ceil(max(values, default=1) * 10)
     return low / 10, max(high, low + 1) / 10
+
+
+def _curve(chart: training.Chart) -> Markup:
+    from medqa_exp.report.render.plots import curve_svg  # Matplotlib is slow to import
+
+    return Markup(curve_svg(chart))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from medqa_exp.report.build import Report
 from medqa_exp.report.render import tables
-from medqa_exp.report.render.table import Line, Table, one_line
+from medqa_exp.report.render.table import Line, SizedHeader, Table, one_line
 from medqa_exp.report.render.training import training_tables
 
 _PREAMBLE = r"""% Made by medqa_exp. Needs \usepackage{booktabs}.
@@ -32,10 +32,8 @@ def as_latex(report: Report) -> str:
     notes = [f"{tables.board_title(one.board)}: {one.headline}" for one in report.boards]
     for one in report.boards:
         exam = f"{one.board.exam}, {one.board.n_test:,} questions"
-        for heading, section in tables.sections(one).items():
-            if heading.startswith(("Leaderboard", "By ", "Slices")):
-                pieces = (x for table in section for x in _narrow(table))
-                found += [replace(table, title=f"{table.title} ({exam})") for table in pieces]
+        printed = (x for some in tables.sections(one).values() for x in some if x.kind != "other")
+        found += [replace(x, title=f"{x.title} ({exam})") for y in printed for x in _narrow(y)]
     found[:1] = [replace(table, notes=[*table.notes, *report.terms]) for table in found[:1]]
     floats = [text for table in found for text in _floats(table)]
     for place in range(_MOST_WAITING, len(floats), _MOST_WAITING):
@@ -65,10 +63,11 @@ def _floats(table: Table) -> Iterator[str]:
         warnings = list(dict.fromkeys(warning for line in lines for warning in line.warnings))
         notes = [rf"\textsuperscript{{{n}}}{_escaped(x)}" for n, x in enumerate(warnings, 1)]
         notes += map(_escaped, filter(None, [*table.warnings, table.finding, *table.notes]))
+        title = f"{table.title}, continued" if start else table.title
         yield "\n".join([
             r"\begin{table}[htbp]",
             r"\small\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{_escaped(table.title)}{', continued' * bool(start)}}}\smallskip",
+            rf"\caption{{{_escaped(title)}}}\smallskip",
             r"\medqafit{\begin{tabular}{@{}" + "l" * len(table.headers) + "@{}}",
             r"\toprule",
             " & ".join(map(_header, table.headers)) + r" \\",
@@ -82,9 +81,9 @@ def _floats(table: Table) -> Iterator[str]:
 
 
 def _header(text: str) -> str:
-    """An exam's or a slice's size goes on a line of its own."""
-    name, size = re.fullmatch(r"(.*?)(?: (\(n = [\d,]+\)))?", text, re.DOTALL).groups()  # type: ignore[union-attr]
-    return rf"\shortstack[l]{{{_escaped(name)}\\{size}}}" if size else _escaped(name)
+    if isinstance(text, SizedHeader):
+        return rf"\shortstack[l]{{{_escaped(text.lines[0])}\\{text.lines[1]}}}"
+    return _escaped(text)
 
 
 def _line(line: Line, table: Table, warnings: list[str]) -> str:

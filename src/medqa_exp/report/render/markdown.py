@@ -10,7 +10,9 @@ from medqa_exp.report.render.training import training_tables
 
 
 def as_markdown(report: Report) -> str:
-    blocks = ["# medqa_exp report"] + ["No results yet."] * (not report.boards)
+    blocks = ["# medqa_exp report"]
+    if not report.boards:
+        blocks.append("No results yet.")
     blocks += [block for table in training_tables(report) for block in _table(table, "##")]
     for one in report.boards:
         blocks += [
@@ -28,9 +30,10 @@ def as_markdown(report: Report) -> str:
 
 
 def _table(table: Table, level: str) -> list[str]:
-    warned = any(line.warnings for line in table.lines)
-    rows = [[*table.headers, *["warnings"] * warned]]
-    rows += [[*line.cells, *[" ".join(line.warnings)] * warned] for line in table.lines]
+    rows = [table.headers, *(line.cells for line in table.lines)]
+    if any(line.warnings for line in table.lines):
+        warnings = ["warnings", *(" ".join(line.warnings) for line in table.lines)]
+        rows = [[*cells, text] for cells, text in zip(rows, warnings, strict=True)]
     lines = [f"| {' | '.join(map(markdown_text, row))} |" for row in rows]
     lines.insert(1, "|---" * len(rows[0]) + "|")
     notes = [f"**Warning.** {markdown_text(x)}" for x in table.warnings]

@@ -22,6 +22,7 @@ Panels = Sequence[tuple[str, Sequence[Line]]]  # each under its heading
 # Text stays text, in fonts that publishers take, and a dollar sign begins no formula.
 _STYLE: Any = {"font.size": 8, "pdf.fonttype": 42, "svg.fonttype": "none"}
 _STYLE |= {"text.parse_math": False, "text.usetex": False}
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _INK, _GREY = "#1f5fa8", "#6b7585"
 
 
@@ -31,7 +32,8 @@ def as_plots(report: Report) -> dict[str, bytes]:
     with matplotlib.rc_context(_STYLE):
         for name, figure in _figures(report):
             stem = re.sub(r"[^\w.]+", "-", name).strip("-.")[:120]
-            stem += f"-{len(files)}" * (f"{stem}.svg" in files)
+            if f"{stem}.svg" in files:
+                stem += f"-{len(files)}"
             for kind in ("svg", "pdf"):
                 figure.savefig(content := io.BytesIO(), format=kind, bbox_inches="tight")
                 files[f"{stem}.{kind}"] = content.getvalue()
@@ -49,15 +51,31 @@ def _figures(report: Report) -> Iterator[tuple[str, Figure]]:
         if any(line.estimate for line in table.lines):
             yield "exams", _forest([("", table.lines)], "Average accuracy, with its interval", {})
     for chart in charts(report):
-        yield f"curve-{chart.name[-100:]}", _curves(chart)
+        yield f"curve-{chart.name[-100:]}", _curves(chart, chart.name)
 
 
-def _curves(chart: Chart) -> Figure:
+def curve_svg(chart: Chart) -> str:
+    """A chart's plot as an element of the page, whose style sheet gives it the theme's colours."""
+    with matplotlib.rc_context(_STYLE | {"svg.hashsalt": chart.name}):
+        figure = _curves(chart, "")
+        figure.savefig(
+            svg := io.StringIO(),
+            format="svg",
+            bbox_inches="tight",
+            transparent=True,
+            metadata=_NO_METADATA,
+        )
+    return "<svg" + svg.getvalue().partition("<svg")[2]
+
+
+def _curves(chart: Chart, title: str) -> Figure:
     figure = Figure(figsize=(4.2, 2.6))
     axes = figure.add_subplot(xlabel="Step", ylabel="Accuracy, with its interval")
     for curve, label, style in zip(chart.curves, chart.labels, cycle(["-o", "--s"])):
         steps, entries = list(curve.points), curve.entries
-        [line] = axes.plot(steps, [x.accuracy for x in entries], style, label=label, markersize=3)
+        [line] = axes.plot(
+            steps, [x.accuracy for x in entries], style, label=one_line(label), markersize=3
+        )
         low, high = np.array([(x.ci_low, x.ci_high) for x in entries]).T
         if len(steps) > 1:
             axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
@@ -67,10 +85,12 @@ def _curves(chart: Chart) -> Figure:
         axes.axhline(chart.chance, color=_GREY, linestyle=":", linewidth=0.8, label="chance")
     if chart.chosen is not None:
         axes.axvline(chart.chosen, color=_GREY, linewidth=0.8, label="chosen on dev", zorder=1)
-    axes.set_title(textwrap.fill(one_line(chart.name), 70), fontsize=8, pad=22)
+    axes.set_title(textwrap.fill(one_line(title), 70), fontsize=8, pad=22)
     axes.legend(frameon=False, ncols=4, loc="lower center", bbox_to_anchor=(0.5, 0.98), fontsize=7)
     axes.locator_params(axis="x", integer=True)
+    axes.tick_params(color=_GREY)
     axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[:].set_color(_GREY)
     return figure
 
 
@@ -78,7 +98,7 @@ def _plots(report: BoardReport) -> Iterator[tuple[str, Panels, str, Mapping[str,
     board = report.board
     for heading, section in tables.sections(report).items():
         if section[0].plotted:
-            is_board = heading == "Leaderboard"
+            is_board = section[0].kind == "leaderboard"
             panels = [
                 ("" if is_board else x.title, [_warned(line, x.warnings) for line in x.lines])
                 for x in section
@@ -129,10 +149,11 @@ def _forest(panels: Panels, label: str, guides: Mapping[str, float]) -> Figure:
                 place, warned = place + 1, warned or bool(line.warnings)
     for value in set(guides.values()):
         axes.axvline(value, color=_GREY, linestyle="--", linewidth=0.7, zorder=1)
-    marks = [f"Dashed: the {' and '.join(guides)} baselines."] * any(guides)
-    marks += ["Hollow: the run has a warning."] * warned
+    legend = [f"Dashed: the {' and '.join(guides)} baselines."] if any(guides) else []
+    if warned:
+        legend.append("Hollow: the run has a warning.")
     axes.set_yticks(list(names), list(names.values()))
-    axes.set(ylim=(place - 0.3, -0.7), xlabel=f"{one_line(label)}\n{' '.join(marks)}".strip())
+    axes.set(ylim=(place - 0.3, -0.7), xlabel=f"{one_line(label)}\n{' '.join(legend)}".strip())
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x", color="#e4e8ee", linewidth=0.5)

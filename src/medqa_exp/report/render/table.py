@@ -3,12 +3,25 @@
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 
 def one_line(text: str) -> str:
     """Without control characters, which neither TeX nor XML takes."""
     printable = (x if x.isprintable() else " " for x in unicodedata.normalize("NFC", text))
     return " ".join("".join(printable).split())
+
+
+class SizedHeader(str):
+    """The header of an exam's or a slice's column, which LaTeX sets on two lines."""
+
+    lines: tuple[str, str]
+
+    @classmethod
+    def of(cls, name: str, n: int) -> "SizedHeader":
+        header = cls(f"{name} (n = {n:,})")
+        header.lines = name, f"(n = {n:,})"
+        return header
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,7 @@ class Table:
     guides: dict[str, float] = field(default_factory=dict)  # values to mark in their plot
     finding: str = ""  # about the table as a whole, where a note is about its kind
     warnings: Sequence[str] = ()  # of all its runs
+    kind: Literal["leaderboard", "comparisons", "slices", "other"] = "other"
 
     def guides_near(self, values: Sequence[float]) -> list[float]:
         """A baseline far below every run would squeeze their intervals into dots. Zero stays."""
@@ -84,7 +98,7 @@ class Table:
             ]
             yield replace(
                 self,
-                title=self.title + ", continued" * (start > first),
+                title=f"{self.title}, continued" if start > first else self.title,
                 headers=[self.headers[i] for i in kept],
                 lines=lines,
                 plotted=kept.index(self.plotted) if self.plotted in kept else None,

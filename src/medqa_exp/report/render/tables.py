@@ -6,12 +6,12 @@ from medqa_exp.base.ordering import grouped
 from medqa_exp.report.build import BoardReport
 from medqa_exp.report.findings.comparisons import Comparison, Contrast
 from medqa_exp.report.findings.exams import ExamTable
-from medqa_exp.report.findings.slices import is_of_leaks, strong_accuracy, whole
+from medqa_exp.report.findings.slices import strong_accuracy, whole
 from medqa_exp.report.findings.standings import PromptSweep
-from medqa_exp.report.render.table import Estimate, Line, Table
-from medqa_exp.report.study.axes import in_order
-from medqa_exp.report.study.boards import Board, Entry
-from medqa_exp.report.study.levels import FACETS, abridged
+from medqa_exp.report.render.table import Estimate, Line, SizedHeader, Table
+from medqa_exp.report.study.axes import in_level_order
+from medqa_exp.report.study.boards import Board, Entry, as_control
+from medqa_exp.setup import abridged
 from medqa_exp.statistics.ranks import ALPHA
 
 METHOD = (
@@ -37,6 +37,7 @@ _CORRECTED = (
     "models that ran one protocol and prompt, in all such tables."
 )
 _WILSON = "Where every answer is right, or none is, the interval is Wilson's."
+_DAGGER = "† The run has a warning, given in the leaderboard."
 _MOST_SUSPECTS = 25
 
 
@@ -62,55 +63,71 @@ def _matrices(board: Board) -> Iterator[Table]:
     """For each protocol that several models ran under several prompts."""
     chance = board.baselines["chance"]
     reach = max(0.1, *(abs(row.entry.accuracy - chance) for row in board.rows))
-    for entries in grouped((row.entry for row in board.rows), lambda entry: entry.protocol):
+    for rows in grouped(board.rows, lambda row: row.method):
+        entries = [row.entry for row in rows]
         controls = {entry.prompt for entry in entries if entry.control}
-        prompts = sorted(in_order({entry.prompt for entry in entries}), key=controls.__contains__)
+        prompts = in_level_order(row.levels["prompt"] for row in rows)
+        prompts.sort(key=controls.__contains__)
         lines = []
         for same in grouped(entries, lambda entry: entry.model):
             found = [next((x for x in same if x.prompt == prompt), None) for prompt in prompts]
-            cells = [f"{x.accuracy:.3f}{'†' * bool(x.warnings)}" if x else "–" for x in found]
             shades = [(x.accuracy - chance) / reach if x else 0 for x in found]
-            lines.append(Line([same[0].model, *cells], shades=[0, *shades]))
+            lines.append(Line([same[0].model, *map(_matrix_cell, found)], shades=[0, *shades]))
         if len(prompts) > 1 and len(lines) > 1:
-            headers = ["model", *(x + " (control)" * (x in controls) for x in prompts)]
-            notes = ["† The run has a warning, given in the leaderboard."]
-            warned = any(entry.warnings for entry in entries)
-            title = f"Accuracy by model and prompt: {entries[0].protocol}"
-            yield from Table(title, headers, lines, notes * warned).split(8)
+            headers = ["model", *(as_control(x, x in controls) for x in prompts)]
+            notes = [_DAGGER] if any(entry.warnings for entry in entries) else []
+            title = f"Accuracy by model and prompt: {rows[0].method}"
+            yield from Table(title, headers, lines, notes).split(8)
+
+
+def _matrix_cell(entry: Entry | None) -> str:
+    if entry is None:
+        return "–"
+    return f"{entry.accuracy:.3f}†" if entry.warnings else f"{entry.accuracy:.3f}"
 
 
 def _leaderboard(report: BoardReport) -> Table:
     board, entries = report.board, report.board.entries
     levels = {entry.confidence for entry in entries if entry.confidence}
-    level = f"{min(levels) * 100:g}% CI" if len(levels) == 1 else "CI"
-    has_groups, has_seeds = any(x.groups for x in entries), any(x.seeds for x in entries)
+    accuracy = f"accuracy [{min(levels) * 100:g}% CI]" if len(levels) == 1 else "accuracy [CI]"
+    names = [factor for factor in board.factors if factor != "model"]
+    headers = ["rank", "model", "revision", *names, accuracy]
+    if any(entry.seeds for entry in entries):
+        headers.append("seeds")
+    if any(entry.groups for entry in entries):
+        headers.append("group")
+    headers += ["overlap", "run"]
     lines = []
     for entry in entries:
-        estimate = Estimate(board.name_of(entry), entry.accuracy, entry.ci_low, entry.ci_high)
-        own_level = (
-            f" at {entry.confidence * 100:g}%" if len(levels) > 1 and entry.confidence else ""
-        )
-        cells = [
-            str(entry.rank or "") + "*" * (entry.reference_protocol is False),
-            entry.model,
-            abridged(entry.revision),
-            entry.protocol,
-            entry.prompt + " (control)" * entry.control,
-            estimate.text() + own_level,
-            *[f"{len(entry.seeds)}, SD {entry.seed_sd:.3f}" if entry.seeds else ""] * has_seeds,
-            *[_letters(entry.groups)] * has_groups,
-            entry.overlap,
-            entry.run_id[:8],
-        ]
-        if not entry.run_id:
-            estimate = Estimate(entry.model, entry.accuracy)
-        lines.append(Line(cells, entry.warnings, estimate, "" if entry.rank else "aside"))
-    headers = ["rank", "model", "revision", "protocol", "prompt", f"accuracy [{level}]"]
-    headers += [*["seeds"] * has_seeds, *["group"] * has_groups, "overlap", "run"]
-    notes = [_GROUPS] * has_groups + list(_notes(entries)) + report.notes
-    minor = ("revision", "overlap", "run")
-    table = Table("Leaderboard", headers, lines, notes, (1, 3, 4), minor, 5, board.baselines)
-    return table.with_shared_warnings()
+        name = board.name_of(entry) if entry.run_id else entry.model
+        estimate = Estimate(name, entry.accuracy, entry.ci_low, entry.ci_high)
+        cells = {
+            **entry.components,
+            "rank": str(entry.rank or "") + ("*" if entry.reference_protocol is False else ""),
+            "model": entry.model,
+            "revision": abridged(entry.revision),
+            "prompt": as_control(entry.prompt, entry.control),
+            accuracy: estimate.text(),
+            "seeds": f"{len(entry.seeds)}, SD {entry.seed_sd:.3f}" if entry.seeds else "",
+            "group": _letters(entry.groups),
+            "overlap": entry.overlap,
+            "run": entry.run_id[:8],
+        }
+        if len(levels) > 1 and entry.confidence:
+            cells[accuracy] += f" at {entry.confidence * 100:g}%"
+        style = "" if entry.rank else "aside"
+        lines.append(Line([cells.get(x, "") for x in headers], entry.warnings, estimate, style))
+    return Table(
+        "Leaderboard",
+        headers,
+        lines,
+        notes=[*_notes(board), *report.notes],
+        names=[headers.index(factor) for factor in board.factors],
+        minor=("revision", "overlap", "run"),
+        plotted=headers.index(accuracy),
+        guides=board.baselines,
+        kind="leaderboard",
+    ).with_shared_warnings()
 
 
 def _letters(groups: Sequence[int]) -> str:
@@ -120,8 +137,11 @@ def _letters(groups: Sequence[int]) -> str:
     return f"{names[0]}–{names[-1]}" if is_stretch else "".join(names)
 
 
-def _notes(entries: Sequence[Entry]) -> Iterator[str]:
-    if reasons := {reason for x in entries for reason in x.off_reference.split(", ") if reason}:
+def _notes(board: Board) -> Iterator[str]:
+    entries = board.entries
+    if any(entry.groups for entry in entries):
+        yield _GROUPS
+    if reasons := {reason for run in board.runs for reason in run.setup.off_reference}:
         yield f"* Off the reference protocol, in some of: {', '.join(sorted(reasons))}."
     if any(entry.control for entry in entries):
         yield _CONTROL
@@ -148,31 +168,42 @@ def _contrast(contrast: Contrast, board: Board) -> Table:
             f"p = {contrast.omnibus_p_corrected:.3g}."
         )
     notes = [_CORRECTED] if contrast.baseline_is_leader and not contrast.control else []
-    notes += [_CONTROL] * bool(contrast.control or contrast.controls)
-    notes += [_SEEDS] * (
-        not means.isdisjoint([contrast.baseline_run_id, *(x.run_id for x in compared)])
-    )
-    held = (
-        value if key in ("model", "protocol") else f"{key}{' ' if key in FACETS else '='}{value}"
-        for key, value in contrast.held.items()
-    )
-    against = (
-        contrast.baseline if contrast.axis in FACETS else f"{contrast.axis}={contrast.baseline}"
-    )
-    title = f"Against {against}: {', '.join(held)}" + " (control)" * contrast.control
-    table = Table(
-        title, headers, lines, notes, (0,), [headers[4], *headers[6:]], 2, {"": 0}, finding
-    )
-    return table.with_shared_warnings()
+    if contrast.control or contrast.controls:
+        notes.append(_CONTROL)
+    if not means.isdisjoint([contrast.baseline_run_id, *(x.run_id for x in compared)]):
+        notes.append(_SEEDS)
+
+    def spoken(key: str, value: str) -> str:
+        if key in ("model", "protocol"):
+            return value
+        return f"{key} {value}" if key in board.factors else f"{key}={value}"
+
+    against = contrast.baseline
+    if contrast.axis not in board.factors:
+        against = f"{contrast.axis}={against}"
+    held = ", ".join(spoken(key, value) for key, value in contrast.held.items())
+    return Table(
+        as_control(f"Against {against}: {held}", contrast.control),
+        headers,
+        lines,
+        notes,
+        minor=[headers[4], *headers[6:]],
+        plotted=2,
+        guides={"": 0},
+        finding=finding,
+        kind="comparisons",
+    ).with_shared_warnings()
 
 
 def _comparison(one: Comparison, baseline_run_id: str, is_control: bool) -> Line:
-    name = one.value + " (control)" * is_control
+    name = as_control(one.value, is_control)
     estimate = Estimate(name, one.difference, one.ci_low, one.ci_high)
     cells = [name, f"{one.accuracy:.3f}", estimate.text("+.3f"), one.verdict]
     cells += [f"{one.p:.3g}", f"{one.p_holm:.3g}", str(one.only_model_right)]
     cells += [str(one.only_baseline_right), f"{one.detectable:.3f}" if one.detectable else "–"]
-    style = "aside" if is_control else "strong" * (one.p_holm <= ALPHA)
+    style = "strong" if one.p_holm <= ALPHA else ""
+    if is_control:
+        style = "aside"
     return Line(cells, one.warnings, estimate, style, explores=(one.run_id, baseline_run_id))
 
 
@@ -182,8 +213,9 @@ def _sweep(sweep: PromptSweep) -> Iterator[Table]:
         figures = (one.mean, one.lowest, one.highest, one.highest - one.lowest, one.deviation)
         lines.append(Line([one.model, str(len(one.accuracy)), *(f"{x:.3f}" for x in figures)]))
     headers = ["model", "formats", "mean", "lowest", "highest", "spread", "SD"]
-    uneven = len({frozenset(one.accuracy) for one in sweep.models}) > 1
-    notes = ["These models ran different formats, so their means do not rank them."] * uneven
+    notes = []
+    if len({frozenset(one.accuracy) for one in sweep.models}) > 1:
+        notes.append("These models ran different formats, so their means do not rank them.")
     yield Table(f"Spread over formats, controls left out: {sweep.protocol}", headers, lines, notes)
     lines = []
     for one in sweep.models:
@@ -193,7 +225,8 @@ def _sweep(sweep: PromptSweep) -> Iterator[Table]:
             lines.append(Line([one.model, mean, *gains]))
     if lines:
         notes = ["The mean is over the formats that both ran; its bootstrap resamples questions."]
-        notes += [_PICKED] * sweep.baseline_is_leader
+        if sweep.baseline_is_leader:
+            notes.append(_PICKED)
         title = f"Gain over {sweep.baseline} by format: {sweep.protocol}"
         yield from Table(
             title, ["model", "mean gain [95% CI]", *sweep.formats], lines, notes
@@ -204,7 +237,7 @@ def _slices(report: BoardReport) -> Iterator[Table]:
     board = report.board
     for slices in grouped(report.slices, lambda one: one.field):
         lines, title = [], f"Accuracy by {slices[0].field}"
-        if is_of_leaks(slices[0].field, [one.value for one in slices]):
+        if slices[0].field in report.leak_fields:
             title += ": with the leaked questions (all) and without them (none)"
             slices = [whole(board, slices[0].field), *slices[::-1]]
         for row, scores in zip(
@@ -212,11 +245,11 @@ def _slices(report: BoardReport) -> Iterator[Table]:
         ):
             cells = [Estimate("", x.accuracy, x.ci_low, x.ci_high).text() for x in scores]
             lines.append(
-                Line([board.name_of(row.entry), *cells], style="aside" * row.entry.control)
+                Line([board.name_of(row.entry), *cells], style="aside" if row.entry.control else "")
             )
-        headers = [", ".join(board.varying), *(f"{x.value} (n = {x.n:,})" for x in slices)]
+        headers = [", ".join(board.varying), *(SizedHeader.of(x.value, x.n) for x in slices)]
         notes = ["Slices have Wilson's 95% intervals, which are not adjusted."]
-        yield from Table(title, headers, lines, notes).split(4)
+        yield from Table(title, headers, lines, notes, kind="slices").split(4)
 
 
 def _suspects(report: BoardReport) -> Table:
@@ -239,19 +272,20 @@ def _suspects(report: BoardReport) -> Table:
 
 
 def paper_table(found: ExamTable) -> Table:
-    """A protocol or a prompt that all its rows share goes into the title."""
+    """A component that all its rows share goes into the title."""
     exams, rows = found.exams, found.rows
-    shown = [x for x in FACETS if x == "model" or len({getattr(row, x) for row in rows}) > 1]
-    shared = [f"{x} {getattr(row, x)}" for row in rows[:1] for x in FACETS if x not in shown]
-    columns = [f"{exam.name} (n = {exam.n_test:,})" for exam in exams]
+    factors = list(rows[0].components) if rows else ["model"]
+    shown = [x for x in factors if x == "model" or len({row.components[x] for row in rows}) > 1]
+    shared = [f"{x} {rows[0].components[x]}" for x in factors if x not in shown]
+    columns: list[str] = [SizedHeader.of(exam.name, exam.n_test) for exam in exams]
     lines = []
     for row in rows:
-        names = [getattr(row, facet) for facet in shown]
+        names = [row.components[factor] for factor in shown]
         cells = ["–" if x is None else f"{x:.3f}" for x in row.accuracy]
         mean = None
         if row.average is not None:
             mean = Estimate(", ".join(names), row.average, row.ci_low, row.ci_high)
-        cells = [*names, *cells * (len(exams) > 1), mean.text() if mean else "–"]
+        cells = [*names, *(cells if len(exams) > 1 else ()), mean.text() if mean else "–"]
         lines.append(Line(cells, row.warnings, mean))
     notes = ["Intervals are bootstraps over the questions."]
     if len(exams) > 1:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from medqa_exp.base.caveats import Caveat
 from medqa_exp.base.ordering import grouped
 from medqa_exp.base.progress import progress
 from medqa_exp.metrics.calibration import log_softmax
@@ -17,7 +18,7 @@ NO_ANSWER = "-"
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class Answers:
     """One run's answers, in id order."""
 
     item_ids: list[str]
@@ -27,8 +28,9 @@ class Sheet:
     confidences: np.ndarray
     replies: dict[str, list[dict[str, Any]]]  # by item id
     lost_replies: bool  # it had some, and they were asked for
-    warnings: list[str]
+    warnings: list[Caveat]
     subjects: dict[str, list[str]] | None
+    item_hashes: list[str] | None
     dataset: dict[str, Any]  # its config group
 
     @property
@@ -36,34 +38,35 @@ class Sheet:
         return np.frombuffer(self.choices.encode(), "u1") == np.frombuffer(self.key.encode(), "u1")
 
 
-def read_sheets(store: Store, runs: Sequence[StoredRun], *, replies: bool) -> dict[str, Sheet]:
+def read_answers(store: Store, runs: Sequence[StoredRun], *, replies: bool) -> dict[str, Answers]:
     """By run id."""
-    sheets = {}
+    answers = {}
     with progress("Reading predictions", len(runs)) as advance:
-        found = store.fetch_all(runs, lambda result: sheet_of(result, replies), replies=replies)
-        for run, sheet in zip(runs, found, strict=True):
-            sheets[run.id] = sheet
+        found = store.fetch_all(runs, lambda result: answers_of(result, replies), replies=replies)
+        for run, one in zip(runs, found, strict=True):
+            answers[run.id] = one
             advance(1)
-    return sheets
+    return answers
 
 
-def sheet_of(result: Result, wants_replies: bool = False) -> Sheet:
+def answers_of(result: Result, wants_replies: bool = False) -> Answers:
     lines = sorted(result.predictions, key=lambda line: line["item_id"])
     scores = np.full((len(lines), max(len(line["scores"]) for line in lines)), -np.inf)
     for row, line in zip(scores, lines, strict=True):
         row[: len(line["scores"])] = line["scores"]
     scale = _scale(result)
     ranked = np.sort(np.exp(log_softmax(scores)) if scale == "probability" else scores)
-    return Sheet(
+    return Answers(
         item_ids=[sys.intern(line["item_id"]) for line in lines],
         key="".join(line["answer"] for line in lines),
         choices="".join(line["prediction"] or NO_ANSWER for line in lines),
         scale=scale,
-        confidences=ranked[:, -1] - ranked[:, -2] * (scale == "margin"),
+        confidences=ranked[:, -1] - ranked[:, -2] if scale == "margin" else ranked[:, -1].copy(),
         replies={x[0]["item_id"]: x for x in grouped(result.replies, lambda x: x["item_id"])},
         lost_replies=wants_replies and "n_replies" in result.metrics and not result.replies,
         warnings=result.warnings,
         subjects=result.subjects,
+        item_hashes=_hashes(result),
         dataset=result.config["dataset"],
     )
 
@@ -71,8 +74,11 @@ def sheet_of(result: Result, wants_replies: bool = False) -> Sheet:
 def _scale(result: Result) -> str:
     if "n_replies" in result.metrics:  # one written answer says nothing of its confidence
         return "vote share" if "votes" in result.predictions[0] else ""
-    # The first release did not record what its scores were.
-    scored_letters = "letter_mass" in result.predictions[0]
-    plain_cloze = result.params.get("protocol.normalize") == "none"
-    are_log_probs = result.scoring.get("are_log_probs", scored_letters or plain_cloze)
-    return "probability" if are_log_probs else "margin"
+    return "probability" if result.scoring["are_log_probs"] else "margin"
+
+
+def _hashes(result: Result) -> list[str] | None:
+    if result.item_hashes is None:
+        return None
+    pairs = zip((line["item_id"] for line in result.predictions), result.item_hashes, strict=True)
+    return [sys.intern(item_hash) for _, item_hash in sorted(pairs)]

@@ -1,4 +1,4 @@
-"""Which rows differ along one axis, with the rest held equal."""
+"""Which rows differ along one axis, with the rest held equal. An axis is a factor or a key."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -6,60 +6,56 @@ from dataclasses import dataclass
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.ordering import grouped, natural
 from medqa_exp.report.study.boards import Board, Row
-from medqa_exp.report.study.levels import FACETS, UNSET, facet_of, shortened
-from medqa_exp.report.study.selection import is_called
+from medqa_exp.report.study.levels import Level, shortened
+from medqa_exp.setup import UNSET, abridged
 
-_PLAINEST = ("reference", "zero_shot", "generate", UNSET)
-_MOVES = {  # the settings that cannot be held while a param changes
-    "model.dtype": ("dtype",),
-    "model.quantization": ("quantization", "dtype"),
-    "model.max_length": ("window",),
-    "model.window": ("window",),
-    "model.revision": ("model_revision",),
-    "dataset.train_file": ("train_sha256",),
-}
-_WHOLE_MODEL = ("model.id", "model.preset")
+_WHOLE_MODEL = ("model.id", "model.preset")  # with these, all the model's other keys change
 
 
 @dataclass(frozen=True)
-class Lineup:
+class MatchedRows:
     """Two or more rows that differ along an axis, and in nothing else."""
 
     axis: str
     held: dict[str, str]
     rows: dict[str, Row]  # by their value on the axis, best first
+    plainest_first: list[str]  # those values
 
 
-def lineups(board: Board, axis: str) -> Iterator[Lineup]:
-    facet = facet_of(axis)
-    others = [x for x in FACETS if x != facet]
-    groups = grouped(board.rows, lambda row: tuple(row.parts[x].label for x in others))
-    groups.sort(key=lambda x: (x[0].entry.control, [_order(x[0].parts[y].label) for y in others]))
+def matched_rows(board: Board, axis: str) -> Iterator[MatchedRows]:
+    factor = _factor_of(axis, board)
+    if factor is None:
+        return
+    others, is_whole = [x for x in board.factors if x != factor], axis in (factor, *_WHOLE_MODEL)
+    groups = grouped(board.rows, lambda row: tuple(row.levels[x].label for x in others))
+    groups.sort(key=lambda x: (x[0].entry.control, [x[0].levels[y].order for y in others]))
     for rows in groups:
-        held = {x: rows[0].parts[x].label for x in others}
-        for more, same in [({}, rows)] if axis in (*FACETS, *_WHOLE_MODEL) else _alike(rows, axis):
+        held = {x: rows[0].levels[x].label for x in others}
+        for more, same in [({}, rows)] if is_whole else _alike(rows, factor, axis):
             values = [value_of(row, axis) for row in same]
-            if len(set(values)) > 1:
-                if len(set(values)) < len(values):  # they also differ in what no param shows
-                    values = [row.parts[facet].label for row in same]
-                elif axis not in (*FACETS, *_WHOLE_MODEL):
-                    values = shortened(values)
-                yield Lineup(axis, held | more, dict(zip(values, same, strict=True)))
+            if len(set(values)) < 2:
+                continue
+            if axis == factor or len(set(values)) < len(values):  # or no key shows the difference
+                by_value = {row.levels[factor].label: row for row in same}
+                order = in_level_order(row.levels[factor] for row in same)
+            else:
+                by_value = dict(zip(values if is_whole else shortened(values), same, strict=True))
+                order = in_order(by_value)
+            yield MatchedRows(axis, held | more, by_value, order)
 
 
 def value_of(row: Row, axis: str) -> str:
-    if axis in FACETS:
-        return row.parts[axis].label
-    return row.runs[0].params.get(axis, UNSET)
+    if axis in row.levels:
+        return row.levels[axis].label
+    return row.setup.keys[axis].text if axis in row.setup.keys else UNSET
 
 
 def rows_called(rows: Sequence[Row], axis: str, name: str) -> list[Row]:
     """Those with this value on the axis, or failing that with this shorter name for it."""
     if exact := [row for row in rows if value_of(row, axis) == name]:
         return exact
-    if axis in ("model", *_WHOLE_MODEL):
-        return [row for row in rows if is_called(row.runs[0], name)]
-    return [row for row in rows if row.runs[0].params.get(axis) == name]
+    factor = "model" if axis in _WHOLE_MODEL else axis
+    return [row for row in rows if factor in row.levels and row.setup[factor].is_called(name)]
 
 
 def named(values: Iterable[str], rows: Iterable[Row], baselines: Collection[Row]) -> str | None:
@@ -71,48 +67,54 @@ def named(values: Iterable[str], rows: Iterable[Row], baselines: Collection[Row]
 
 
 def in_order(values: Iterable[str]) -> list[str]:
-    """The plainest first, then by name, with 5 before 10."""
-    return sorted(values, key=_order)
+    """Sort values with `none` first, and 5 before 10."""
+    return sorted(values, key=lambda value: (value != UNSET, natural(value)))
 
 
-def _order(value: str) -> tuple[int, list[str | float]]:
-    plain = (place for place, x in enumerate(_PLAINEST) if value.startswith(x))
-    return next(plain, len(_PLAINEST)), natural(value)
+def in_level_order(levels: Iterable[Level]) -> list[str]:
+    """The levels' distinct labels, the plainest first."""
+    return list(dict.fromkeys(x.label for x in sorted(levels, key=lambda level: level.order)))
 
 
-def _alike(rows: list[Row], axis: str) -> Iterator[tuple[dict[str, str], list[Row]]]:
-    """The rows whose part differs in this param alone, and what sets them off from other such.
+def _factor_of(axis: str, board: Board) -> str | None:
+    if axis in board.factors:
+        return axis
+    return next((x for row in board.rows for x in row.levels if axis in row.setup[x].keys), None)
 
-    A setting that does not apply fits any value: a run with 0 shots has no train seed.
+
+def _alike(rows: list[Row], factor: str, axis: str) -> Iterator[tuple[dict[str, str], list[Row]]]:
+    """The rows whose level differs in this key alone, and what sets them off from other such.
+
+    A key that does not apply fits any value: a run with 0 shots has no train seed.
     """
-    facet = facet_of(axis)
-    held = {row: _held(row, axis) for row in rows}
-    # A model's param can be null. Any other that was not logged does not apply.
-    usable = [x for x in rows if facet == "model" or axis in x.parts[facet].settings]
+    names = {row.setup[factor].name for row in rows if axis in row.setup[factor].keys}
+    rows = [row for row in rows if row.setup[factor].name in names]
+    held = {row: _held(row.levels[factor], axis) for row in rows}
     groups: list[dict[str, str]] = []
 
     def fits(row: Row, group: dict[str, str]) -> bool:
         return all(group.get(key, value) == value for key, value in held[row].items())
 
-    for row in sorted(usable, key=lambda row: -len(held[row])):
+    for row in sorted(rows, key=lambda row: -len(held[row])):
         if not any(fits(row, group) for group in groups):
             groups.append(held[row])
     for group in groups:
-        same = [row for row in usable if fits(row, group)]
-        shown = [key for key, x in group.items() if any(y.get(key, x) != x for y in groups)]
-        name = {facet: same[0].runs[0].params[facet]} if facet != "prompt" else {}
+        same = [row for row in rows if fits(row, group)]
+        rivals = [other for other in groups if other.get(factor) == group.get(factor)]
         details = {
-            key: shortened([x.get(key, UNSET) for x in (group, *groups)])[0] for key in shown
+            key: shortened([abridged(other.get(key, UNSET)) for other in (group, *rivals)])[0]
+            for key, value in group.items()
+            if any(other.get(key, value) != value for other in rivals)
         }
-        yield details | name, same
+        names = {row.setup[factor].name for row in same}
+        yield details | ({factor: names.pop()} if len(names) == 1 else {}), same
 
 
-def _held(row: Row, axis: str) -> dict[str, str]:
-    facet, run = facet_of(axis), row.runs[0]
-    held = dict(row.parts[facet].settings)
-    if facet == "protocol":
-        held["protocol"] = run.params["protocol"]
-        # Left to itself, the temperature follows the number of samples.
-        if "protocol.temperature" in held and "temperature=" not in run.tags["protocol_label"]:
-            held["protocol.temperature"] = "default"
-    return {key: x for key, x in held.items() if key not in (axis, *_MOVES.get(axis, ()))}
+def _held(level: Level, axis: str) -> dict[str, str]:
+    """What must be equal while this key changes. Left to itself, a key may follow it."""
+    moved = level.keys[axis].resolved_as if axis in level.keys else ()
+    return {
+        name: "default" if axis in key.follows else key.text
+        for name, key in level.effects.items()
+        if name not in (axis, *moved)
+    }

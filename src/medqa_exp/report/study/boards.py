@@ -7,20 +7,25 @@ from statistics import fmean, stdev
 
 import numpy as np
 
+from medqa_exp.base.caveats import Caveat
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.ordering import grouped
-from medqa_exp.metrics.intervals import accuracy_interval, wilson_interval
-from medqa_exp.report.study.answers import Sheet
-from medqa_exp.report.study.levels import FACETS, Part, is_seed, parts_by_run
-from medqa_exp.report.study.series import Track, checkpoint_of
+from medqa_exp.config.keys import Role
+from medqa_exp.metrics.intervals import accuracy_interval
+from medqa_exp.report.study.answers import Answers
+from medqa_exp.report.study.levels import Level, factors_of, levels_by_run
+from medqa_exp.report.study.series import Series
+from medqa_exp.setup import UNSET, Setup, as_text
 from medqa_exp.statistics.scorecards import Scorecard
-from medqa_exp.tracking.naming import label_of, pool_of, with_pool
+from medqa_exp.tracking.naming import with_pool
 from medqa_exp.tracking.result import letter_shares
 from medqa_exp.tracking.store import StoredRun
-from medqa_exp.tracking.warnings import caveats
+from medqa_exp.tracking.symptoms import symptoms
 
-FLATTERED = "This accuracy is flattered"
-_ONE_SEED = "It ran under one seed, where others ran under several: its own spread is unknown."
+PICKED_ON_TEST = "picked_on_test"
+_ONE_SEED = Caveat.of(
+    "one_seed", "It ran under one seed, where others ran under several: its own spread is unknown."
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,8 @@ class Entry:
     groups: list[int] = field(default_factory=list)
     seeds: list[Seed] = field(default_factory=list)
     seed_sd: float | None = None
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Caveat] = field(default_factory=list)
+    components: dict[str, str] = field(default_factory=dict)  # each factor's label
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,36 +68,46 @@ class Row:
     """One set-up: a run, or the runs that differ only in a seed."""
 
     entry: Entry
-    parts: dict[str, Part]
+    levels: dict[str, Level]  # by factor
     runs: list[StoredRun]
-    sheets: list[Sheet]  # none if no predictions were read
+    answers: list[Answers]  # of each run, unless no predictions were read
+
+    @property
+    def setup(self) -> Setup:
+        return self.runs[0].setup
 
     @cached_property
     def card(self) -> Scorecard:
-        return _card(self.sheets)
+        return _card(self.answers)
 
     @cached_property
-    def checkpoint(self) -> tuple[str, int] | None:
-        return checkpoint_of(self.runs[0])
+    def method(self) -> str:
+        """Its protocol, with any components beyond the model and the prompt."""
+        return self._method({factor: level.label for factor, level in self.levels.items()})
 
     @property
     def step(self) -> int:
-        assert self.checkpoint
-        return self.checkpoint[1]
+        assert self.setup.checkpoint
+        return self.setup.checkpoint.step
 
-    @property
-    def track(self) -> Track:
-        assert self.checkpoint
-        run, protocol, prompt = self.runs[0], self.parts["protocol"], self.parts["prompt"]
-        held = (run.tags.get(x, "") for x in ("dtype", "quantization", "window"))
-        return Track(
-            self.checkpoint[0],
-            run.params["dataset"],
-            protocol.name,
-            prompt.name,
-            run.tags["prompt_fingerprint"],
+    @cached_property
+    def series(self) -> Series:
+        """By names alone, since what tells namesakes apart differs from board to board."""
+        setup, model = self.setup, self.setup["model"]
+        assert setup.checkpoint
+        held = (as_text(model.value(x) or "") for x in ("dtype", "quantization", "window"))
+        return Series(
+            setup.checkpoint.series,
+            setup.dataset,
+            self._method({factor: level.name for factor, level in self.levels.items()}),
+            self.levels["prompt"].name,
+            setup["prompt"].fingerprint,
             *held,
         )
+
+    def _method(self, names: Mapping[str, str]) -> str:
+        further = [x for x in self.setup.factors if x not in ("model", "protocol", "prompt")]
+        return ", ".join([names["protocol"], *(f"{factor} {names[factor]}" for factor in further)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,19 +116,19 @@ class Board:
 
     runs: list[StoredRun]  # newest first
     rows: list[Row]  # best first
-    sheets: list[Sheet]  # of the runs, if they were read
+    answers: list[Answers]  # of the runs, if they were read
 
     @property
     def dataset(self) -> str:
-        return self.rows[0].runs[0].params["dataset"]
+        return self.rows[0].setup.dataset
 
     @property
     def label(self) -> str:
-        return label_of(self.runs[0].params)
+        return self.runs[0].setup["exam"].name
 
     @property
     def pool(self) -> str:
-        return pool_of(self.runs[0].tags)
+        return self.runs[0].setup.pool
 
     @property
     def exam(self) -> str:
@@ -121,7 +137,11 @@ class Board:
 
     @property
     def items_fingerprint(self) -> str:
-        return self.runs[0].tags["items_fingerprint"]
+        return self.runs[0].setup["exam"].fingerprint
+
+    @property
+    def factors(self) -> list[str]:
+        return list(self.rows[0].levels)
 
     @property
     def n_test(self) -> int:
@@ -129,7 +149,7 @@ class Board:
 
     @property
     def item_ids(self) -> list[str]:
-        return self.sheets[0].item_ids
+        return self.answers[0].item_ids
 
     @property
     def answer_shares(self) -> dict[str, float]:
@@ -146,8 +166,8 @@ class Board:
 
     @cached_property
     def varying(self) -> list[str]:
-        """Those of model, protocol and prompt that tell its rows apart."""
-        varying = [x for x in FACETS if len({row.parts[x].label for row in self.rows}) > 1]
+        """The factors that tell its rows apart."""
+        varying = [x for x in self.factors if len({row.levels[x].label for row in self.rows}) > 1]
         return varying or ["model"]
 
     @property
@@ -160,112 +180,119 @@ class Board:
         return replace(self, rows=rows)
 
     def name_of(self, entry: Entry) -> str:
-        name = ", ".join(getattr(entry, facet) for facet in self.varying)
-        return name + " (control)" * entry.control
+        labels = (entry.components.get(factor, UNSET) for factor in self.varying)
+        return as_control(", ".join(labels), entry.control)
+
+
+def as_control(name: str, is_control: bool) -> str:
+    return f"{name} (control)" if is_control else name
 
 
 def boards(
-    runs: Sequence[StoredRun], sheets: Mapping[str, Sheet], apart: Collection[str] = ()
+    runs: Sequence[StoredRun], answers: Mapping[str, Answers], apart: Collection[str] = ()
 ) -> Iterator[Board]:
     """Only runs on exactly the same questions are ranked together.
 
-    The seeds in `apart` keep a row each, and without `sheets` all do.
+    The seeds in `apart` keep a row each, and without `answers` all do.
     """
-    if not sheets:
-        apart = {key for run in runs for key in run.params if is_seed(key)} | {"protocol.seed"}
-    for same in grouped(runs, lambda run: run.tags["items_fingerprint"]):
-        own = [sheets[run.id] for run in same] if sheets else []
+    if not answers:
+        apart = {x for run in runs for x, key in run.setup.keys.items() if key.role == Role.SEED}
+    for same in grouped(runs, lambda run: run.setup["exam"].fingerprint):
+        own = [answers[run.id] for run in same] if answers else []
         if any((x.item_ids, x.key) != (own[0].item_ids, own[0].key) for x in own):
             raise MedqaError(
                 "Two runs with one items_fingerprint list different items. Run them again."
             )
-        yield Board(same, _ranked(_rows(same, sheets, apart)), own)
+        yield Board(same, _ranked(_rows(same, answers, apart)), own)
 
 
-def _rows(runs: list[StoredRun], sheets: Mapping[str, Sheet], apart: Collection[str]) -> list[Row]:
-    runs = sorted(runs, key=lambda run: (-run.metrics["accuracy"], run.params["model"]))
-    found = {facet: parts_by_run(runs, facet, apart) for facet in FACETS}
+def _rows(
+    runs: list[StoredRun], answers: Mapping[str, Answers], apart: Collection[str]
+) -> list[Row]:
+    found = {factor: levels_by_run(runs, factor, apart) for factor in factors_of(runs)}
+    runs = sorted(runs, key=lambda run: (-run.metrics["accuracy"], run.setup["model"].name))
     rows = []
-    for same in grouped(runs, lambda run: tuple(found[facet][run.id] for facet in FACETS)):
-        parts = {facet: found[facet][same[0].id] for facet in FACETS}
-        seeds = [key for part in parts.values() for key in part.seeds]
-        same.sort(key=lambda run: [run.params.get(key, "").zfill(20) for key in seeds])
-        own = [sheets[run.id] for run in same] if sheets else []
-        entries = [_entry(run, parts, sheets.get(run.id)) for run in same]
+    for same in grouped(runs, lambda run: tuple(x[run.id] for x in found.values())):
+        levels = {factor: x[same[0].id] for factor, x in found.items()}
+        seeds = [key for level in levels.values() for key in level.seeds]
+        same.sort(key=lambda run: [value.zfill(20) for value in _values(run, seeds)])
+        own = [answers[run.id] for run in same] if answers else []
+        entries = [_entry(run, levels, answers.get(run.id)) for run in same]
         entry = _mean(entries, same, own, seeds) if len(same) > 1 else entries[0]
         if seeds and len(same) == 1:
             entry.warnings.append(_ONE_SEED)
-        rows.append(Row(entry, parts, same, own))
-    if pool_of(runs[0].tags) == "test":
-        _warn_of_picked_steps([row for row in rows if row.checkpoint and not row.entry.control])
-    return sorted(rows, key=lambda row: (-row.entry.accuracy, row.runs[0].params["model"]))
+        rows.append(Row(entry, levels, same, own))
+    if runs[0].setup.pool == "test":
+        _warn_of_picked_steps([x for x in rows if x.setup.checkpoint and not x.entry.control])
+    return sorted(rows, key=lambda row: (-row.entry.accuracy, row.setup["model"].name))
+
+
+def _values(run: StoredRun, keys: Sequence[str]) -> list[str]:
+    return [run.setup.keys[key].text if key in run.setup.keys else "?" for key in keys]
 
 
 def _warn_of_picked_steps(checkpoints: list[Row]) -> None:
-    for same in grouped(checkpoints, lambda row: row.track.method):
+    for same in grouped(checkpoints, lambda row: row.series.method):
         count, top = len({row.step for row in same}), max(row.entry.accuracy for row in same)
+        text = (
+            f"This accuracy is flattered: it is the best of {count} steps of "
+            f"{same[0].series.series} on the test questions. Choose the step with "
+            "subset.pool=dev and --select-on dev."
+        )
         for row in same:
             if count > 1 and row.entry.accuracy == top:
-                row.entry.warnings.append(
-                    f"{FLATTERED}: it is the best of {count} steps of {row.track.series} on the "
-                    "test questions. Choose the step with subset.pool=dev and --select-on dev."
-                )
+                row.entry.warnings.append(Caveat.of(PICKED_ON_TEST, text))
 
 
-def _entry(run: StoredRun, parts: Mapping[str, Part], sheet: Sheet | None) -> Entry:
-    metrics, tags, level = run.metrics, run.tags, float(run.params["metric.confidence"])
-    low, high = metrics["accuracy_ci_low"], metrics["accuracy_ci_high"]
-    if low == high and metrics["accuracy"] in (0, 1):  # as earlier releases stored it
-        n = int(metrics["n_test"])
-        low, high = wilson_interval(metrics["accuracy"] * n, n, level)
+def _entry(run: StoredRun, levels: Mapping[str, Level], answers: Answers | None) -> Entry:
+    metrics, setup = run.metrics, run.setup
+    labels = {factor: level.label for factor, level in levels.items()}
     return Entry(
-        model=parts["model"].label,
-        revision=tags["model_revision"],
-        protocol=parts["protocol"].label,
-        prompt=parts["prompt"].label,
+        model=labels["model"],
+        revision=setup["model"].value("model_revision"),
+        protocol=labels["protocol"],
+        prompt=labels["prompt"],
         accuracy=metrics["accuracy"],
-        ci_low=low,
-        ci_high=high,
-        confidence=level,
-        overlap=tags["training_overlap"],
-        reference_protocol=tags["reference_protocol"] == "true",
-        off_reference=tags.get("off_reference", ""),
-        control=tags["control"] == "true",
+        ci_low=metrics["accuracy_ci_low"],
+        ci_high=metrics["accuracy_ci_high"],
+        confidence=setup.metric.confidence,
+        overlap=run.tags["training_overlap"],
+        reference_protocol=run.tags["reference_protocol"] == "true",
+        off_reference=", ".join(setup.off_reference),
+        control=setup.is_control,
         run_id=run.id,
         predicted_shares=letter_shares(metrics, "predicted"),
-        warnings=list(dict.fromkeys([*caveats(metrics, tags), *(sheet.warnings if sheet else ())])),
+        warnings=list(
+            dict.fromkeys([*symptoms(metrics, setup), *(answers.warnings if answers else ())])
+        ),
+        components=labels,
     )
 
 
-def _card(sheets: Sequence[Sheet]) -> Scorecard:
-    return Scorecard.of_seeds(np.array([sheet.right for sheet in sheets]))
+def _card(answers: Sequence[Answers]) -> Scorecard:
+    return Scorecard.of_seeds(np.array([one.right for one in answers]))
 
 
 def _mean(
-    entries: list[Entry], runs: list[StoredRun], sheets: list[Sheet], keys: list[str]
+    entries: list[Entry], runs: list[StoredRun], answers: list[Answers], keys: list[str]
 ) -> Entry:
     """Its interval covers the choice of questions, as a run's does. The SD is the seeds' own."""
-    first, params = entries[0], runs[0].params
-    seeds = [
-        Seed(" ".join(run.params.get(key, "?") for key in keys), run.id, run.metrics["accuracy"])
-        for run in runs
-    ]
-    resamples, level = int(params["metric.resamples"]), float(params["metric.confidence"])
-    right, seed = _card(sheets).right, int(params["metric.seed"])
-    low, high = accuracy_interval([right], resamples, level, seed)
+    seeds = [Seed(" ".join(_values(run, keys)), run.id, run.metrics["accuracy"]) for run in runs]
+    metric, right = runs[0].setup.metric, _card(answers).right
+    low, high = accuracy_interval([right], metric.resamples, metric.confidence, metric.seed)
     letters = sorted({letter for entry in entries for letter in entry.predicted_shares})
-    reasons = (reason for entry in entries for reason in entry.off_reference.split(", ") if reason)
     warnings = []
     for warning in dict.fromkeys(warning for entry in entries for warning in entry.warnings):
         under = [x.seed for x, one in zip(seeds, entries, strict=True) if warning in one.warnings]
-        warnings.append(f"Seed {', '.join(under)}: " * (len(under) < len(seeds)) + warning)
+        text = warning if len(under) == len(seeds) else f"Seed {', '.join(under)}: {warning}"
+        warnings.append(Caveat.of(warning.code, text))
     return replace(
-        first,
-        accuracy=float(np.mean([sheet.right for sheet in sheets])),
+        entries[0],
+        accuracy=float(np.mean([one.right for one in answers])),
         ci_low=low,
         ci_high=high,
         reference_protocol=all(entry.reference_protocol for entry in entries),
-        off_reference=", ".join(dict.fromkeys(reasons)),
+        off_reference=", ".join(dict.fromkeys(x for run in runs for x in run.setup.off_reference)),
         predicted_shares={x: fmean(e.predicted_shares.get(x, 0) for e in entries) for x in letters},
         seeds=seeds,
         seed_sd=stdev(one.accuracy for one in seeds),

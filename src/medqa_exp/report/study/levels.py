@@ -1,168 +1,150 @@
-"""A run's model, protocol and prompt: which runs share one, and what to call it.
+"""Which runs share a component, and what to call it.
 
-Fingerprints say whether two are the same. Params say how two of one name differ, and those that
-differ only in a seed are one part.
+A report treats each kind of component as a factor, and its distinct values as levels. Components
+that differ only in a seed are one level.
 """
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from os.path import commonprefix
 
 from medqa_exp.base.digest import digest
-from medqa_exp.base.ordering import grouped
-from medqa_exp.config.schema import PromptSettings
-from medqa_exp.tracking.legal import legal_texts
+from medqa_exp.base.ordering import grouped, natural
+from medqa_exp.config.keys import Role
+from medqa_exp.setup import UNSET, Component, Key, abridged
 from medqa_exp.tracking.store import StoredRun
 
-FACETS = ("model", "protocol", "prompt")
-UNSET = "none"
-
-_NAME = {"model": "model", "protocol": "protocol_label", "prompt": "prompt_label"}
-# A label gives these if they differ; if that is not enough the other settings, then the hashes.
-_FIRST = {
-    "model": ("model.id", "model_revision", "dtype", "quantization", "window", "model.base_url"),
-    "protocol": ("subset.train_seed", "subset.n_train"),
-    "prompt": (),
-}
-_HASHES = {"model": ("model_code",), "protocol": ("train_sha256", "protocol_code"), "prompt": ()}
-# These decide no score, or have their effect in one of the tags above.
-_INERT = re.compile(
-    r"model\.(preset|revision|dtype|quantization|window|max_length|device|device_map"
-    r"|batch_tokens|concurrency|timeout|retries|router|api_key_variable|header_variables)"
-)
-_SEED_IN_LABEL = re.compile(r"(?<=\()((?:\w+_)?seed)=([^,)]*)(?:, )?|, ((?:\w+_)?seed)=([^,)]*)")
-_USUAL_PROMPT = legal_texts({f"prompt.{k}": x or "" for k, x in vars(PromptSettings()).items()})
-_LONGEST_VALUE = 40
+_PLAINEST = ("reference", "zero_shot", "generate", UNSET)  # the default baselines
+_LONGEST_SHOWN = 40
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    """A model, a protocol or a prompt, and the runs that have it."""
+class Level:
+    """One model, protocol, prompt or other component, and the runs that have it."""
 
-    name: str
-    settings: dict[str, str]  # a key that is absent does not apply, or was not logged
+    component: Component  # that of its first run
+    keys: dict[str, Key]  # those that decide its scores
     runs: list[StoredRun]
-    seeds: tuple[str, ...] = ()  # the settings in which these runs differ
+    seeds: tuple[str, ...] = ()  # the keys in which these runs differ
     details: str = ""  # what tells it from its namesakes
+
+    @property
+    def name(self) -> str:
+        return self.component.label(without=self.seeds)
 
     @property
     def label(self) -> str:
         return f"{self.name} [{self.details}]" if self.details else self.name
 
+    @property
+    def order(self) -> tuple[int, list[str | float]]:
+        """A sort key: the plainest first, then by label, with 5 before 10."""
+        name = self.component.name
+        return _PLAINEST.index(name) if name in _PLAINEST else len(_PLAINEST), natural(self.label)
 
-def facet_of(key: str) -> str:
-    """The part that a param belongs to. The train questions are the protocol's."""
-    group = key.partition(".")[0]
-    return group if group in FACETS else "protocol"
+    @property
+    def effects(self) -> dict[str, Key]:
+        """Its keys, less the settings whose whole effect another key holds."""
+        return {name: key for name, key in self.keys.items() if not key.resolved_as}
 
-
-def is_seed(key: str) -> bool:
-    return key.endswith((".seed", "_seed"))
-
-
-def parts_by_run(runs: Sequence[StoredRun], facet: str, apart: Collection[str]) -> dict[str, Part]:
-    """Each run's part, by run id. Seeds are pooled, but for those in `apart`."""
-    optional = {key for run in runs for key in run.params if key.startswith("model.")}
-    parts = []
-    for same in grouped(runs, lambda run: _identity(run, facet)):
-        # A saved run logs few params, where a live one with its fingerprint logs them all.
-        settings = {k: x for run in same[::-1] for k, x in _settings(run, facet, optional).items()}
-        parts.append(Part(_value(same[0], _NAME[facet]), settings, same))
-    parts = [x for some in grouped(parts, _unseeded) for x in _pooled(some, facet, apart)]
-    parts = [x for some in grouped(parts, lambda x: x.label) for x in _told_apart(some, facet)]
-    return {run.id: part for part in parts for run in part.runs}
+    def text_of(self, key: str) -> str | None:
+        return self.keys[key].text if key in self.keys else None
 
 
-def abridged(value: str) -> str:
-    """A hash by its first digits. A served model's revision is its user's own name for it."""
-    return value[:7] if re.fullmatch("[0-9a-f]{40,}", value) else value[:200]
+def factors_of(runs: Sequence[StoredRun]) -> list[str]:
+    """The kinds of component, beside the exam, that any of these runs has."""
+    return list(dict.fromkeys(kind for run in runs for kind in run.setup.factors))
+
+
+def levels_by_run(
+    runs: Sequence[StoredRun], factor: str, apart: Collection[str]
+) -> dict[str, Level]:
+    """Each run's level, by run id. Seeds are pooled, but for those in `apart`."""
+    levels = [_level(same, factor) for same in grouped(runs, lambda run: run.setup[factor].which)]
+    kin = grouped(levels, lambda level: level.component.label(without=_seeds([level], ())))
+    levels = [level for some in kin for level in _pooled(some, factor, apart)]
+    namesakes = grouped(levels, lambda level: level.name)
+    return {run.id: x for some in namesakes for x in _told_apart(some, factor) for run in x.runs}
 
 
 def shortened(values: Sequence[str]) -> list[str]:
-    """Templates and other long values on one line, from just before where they differ."""
+    """Put templates and other long values on one line, from just before where they differ."""
     texts = [value.replace("\n", "\\n") for value in values]
-    if max(map(len, texts)) <= _LONGEST_VALUE:
+    if max(map(len, texts)) <= _LONGEST_SHOWN:
         return texts
-    start = max(0, len(commonprefix([x for x in texts if x != UNSET])) - 12)
-    start *= len(set(texts) - {UNSET}) > 1
-    end = start + _LONGEST_VALUE
-    cut = [
-        x if x == UNSET else "…" * bool(start) + x[start:end] + "…" * bool(x[end:]) for x in texts
-    ]
+    given = list(set(texts) - {UNSET})
+    start = max(0, len(commonprefix(given)) - 12) if len(given) > 1 else 0
+    cut = [text if text == UNSET else _excerpt(text, start) for text in texts]
     return cut if len(set(cut)) == len(set(texts)) else texts
 
 
-def _value(run: StoredRun, key: str) -> str:
-    return run.tags.get(key) or run.params.get(key, "")
+def _excerpt(text: str, start: int) -> str:
+    end = start + _LONGEST_SHOWN
+    return ("…" if start else "") + text[start:end] + ("…" if text[end:] else "")
 
 
-def _identity(run: StoredRun, facet: str) -> tuple[str, ...]:
-    return (*[run.tags["model_source"]] * (facet == "model"), run.tags[f"{facet}_fingerprint"])
+def _level(runs: list[StoredRun], factor: str) -> Level:
+    """The keys of a component that is known by its name alone differ from file to file."""
+    components = [run.setup[factor] for run in runs]
+    keys = {name: key for one in components[::-1] for name, key in one.keys.items()}
+    deciding = {name: key for name, key in keys.items() if key.role != Role.RUNNING}
+    return Level(components[0], deciding if "fingerprint" in components[0].known_by else {}, runs)
 
 
-def _settings(run: StoredRun, facet: str, optional: Collection[str]) -> dict[str, str]:
-    """A param that is null is not logged, so those that can be get their value here."""
-    found = {key: x for key, x in run.params.items() if key.startswith(f"{facet}.")}
-    found |= {key: x for key in (*_FIRST[facet], *_HASHES[facet]) if (x := _value(run, key))}
-    if facet == "model":
-        found = dict.fromkeys([*_FIRST[facet], *sorted(optional)], UNSET) | found
-    elif facet == "prompt" and "prompt.chat" in found:
-        found.setdefault("prompt.system", UNSET)
-    elif facet == "protocol":
-        for match in _SEED_IN_LABEL.finditer(run.tags["protocol_label"]):
-            found[f"protocol.{match[1] or match[3]}"] = match[2] or match[4]
-        if "subset.train_seed" in found:
-            found["dataset.train_file"] = run.params.get("dataset.train_file", UNSET)
-    return {key: value for key, value in found.items() if not _INERT.fullmatch(key)}
+def _seeds(levels: Sequence[Level], apart: Collection[str]) -> tuple[str, ...]:
+    names = {name for x in levels for name, key in x.keys.items() if key.role == Role.SEED}
+    return tuple(sorted(names.difference(apart)))
 
 
-def _varying(parts: Sequence[Part]) -> list[str]:
-    keys = dict.fromkeys(key for part in parts for key in part.settings)
-    return [key for key in keys if len({x.settings.get(key) for x in parts} - {None}) > 1]
+def _varying(levels: Sequence[Level]) -> dict[str, Key]:
+    """A key that a level lacks does not apply to it, and fits any value."""
+    keys = {name: key for level in levels for name, key in level.keys.items()}
+    return {x: key for x, key in keys.items() if len({y.text_of(x) for y in levels} - {None}) > 1}
 
 
-def _unseeded(part: Part) -> str:
-    is_protocol = part.label == part.runs[0].tags["protocol_label"]
-    return _SEED_IN_LABEL.sub("", part.label).removesuffix("()") if is_protocol else part.label
-
-
-def _pooled(parts: list[Part], facet: str, apart: Collection[str]) -> Iterator[Part]:
-    """One part for those that differ in seeds alone, if some set-up ran under several of them."""
-    seeds = tuple(sorted({k for x in parts for k in x.settings if is_seed(k) and k not in apart}))
-    held = [key for key in _varying(parts) if key not in seeds]
-    for same in grouped(parts, lambda part: tuple(map(part.settings.get, held))):
-        runs = [run for part in same for run in part.runs]
-        rests = {tuple(_identity(run, x) for x in FACETS if x != facet) for run in runs}
-        distinct = {tuple(map(part.settings.get, seeds)) for part in same}
-        if len(distinct) == len(same) > 1 and len(rests) < len(runs):
-            settings = {k: x for part in same for k, x in part.settings.items() if k not in seeds}
-            yield Part(_unseeded(same[0]), settings, runs, seeds)
+def _pooled(levels: list[Level], factor: str, apart: Collection[str]) -> Iterator[Level]:
+    """One level for those that differ in seeds alone, if some set-up ran under several of them."""
+    seeds = _seeds(levels, apart)
+    held = [x for x, key in _varying(levels).items() if x not in seeds and not key.resolved_as]
+    for same in grouped(levels, lambda level: tuple(map(level.text_of, held))):
+        runs = [run for level in same for run in level.runs]
+        others = [kind for kind in factors_of(runs) if kind != factor]
+        rests = {tuple(run.setup[kind].which for kind in others) for run in runs}
+        draws = {tuple(map(level.text_of, seeds)) for level in same}
+        if len(draws) == len(same) > 1 and len(rests) < len(runs):
+            keys = {name: key for x in same for name, key in x.keys.items() if name not in seeds}
+            yield Level(same[0].component, keys, runs, seeds)
         else:
             yield from same
 
 
-def _told_apart(namesakes: list[Part], facet: str) -> Iterator[Part]:
-    varying, hashes = _varying(namesakes), _HASHES[facet]
-    first = [key for key in _FIRST[facet] if key in varying]
-    others = [key for key in varying if key not in (*first, *hashes)]
-    shown: list[list[str]] = [[] for _ in namesakes]
+def _told_apart(namesakes: list[Level], factor: str) -> Iterator[Level]:
+    """Show every effect that differs, and then, while that is not enough, ever more."""
+    varying, details = _varying(namesakes), [list[str]() for _ in namesakes]
+    scopes = [{run.setup[factor].scope for run in level.runs} for level in namesakes]
 
-    def ambiguous() -> bool:
-        """Under another protocol a prompt has other templates, and is the same prompt."""
-        scopes = [{facet == "prompt" and r.params["protocol"] for r in x.runs} for x in namesakes]
-        labels = [(*x, one) for x, scope in zip(shown, scopes, strict=True) for one in scope]
+    def is_ambiguous() -> bool:
+        labels = [(scope, *x) for x, some in zip(details, scopes, strict=True) for scope in some]
         return len(set(labels)) < len(labels)
 
-    for keys in (first, others, [key for key in varying if key in hashes]):
-        for key in keys if facet == "prompt" or ambiguous() else ():
-            values = [part.settings.get(key, UNSET) for part in namesakes]
-            texts = shortened(values) if keys is others else map(abridged, values)
-            for details, value, text in zip(shown, values, texts, strict=True):
-                if facet != "prompt" or value not in (UNSET, _USUAL_PROMPT.get(key, "false")):
-                    details.append(f"{key}={text}")
-    if ambiguous():
-        for details, part in zip(shown, namesakes, strict=True):
-            details.append(digest(_identity(part.runs[0], facet))[:6])
-    for details, part in zip(shown, namesakes, strict=True):
-        yield replace(part, details=", ".join(details))
+    def show(names: Sequence[str]) -> None:
+        for name in names:
+            texts = shortened([abridged(x.text_of(name) or UNSET) for x in namesakes])
+            for shown, level, text in zip(details, namesakes, texts, strict=True):
+                if name in level.keys and not level.keys[name].is_usual:
+                    shown.append(f"{name}={text}")
+
+    addresses = [name for level in namesakes for name, key in level.keys.items() if key.locates]
+    show([name for name, key in varying.items() if not key.is_hash and not key.resolved_as])
+    for names in (
+        [name for name, key in varying.items() if key.resolved_as],
+        [name for name, key in varying.items() if key.is_hash],
+        [name for name in addresses[:1] if name not in varying],
+    ):
+        if is_ambiguous():
+            show(names)
+    if is_ambiguous():
+        for shown, level in zip(details, namesakes, strict=True):
+            shown.append(digest(level.component.which)[:6])
+    for shown, level in zip(details, namesakes, strict=True):
+        yield replace(level, details=", ".join(shown))

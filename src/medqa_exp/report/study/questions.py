@@ -10,7 +10,7 @@ from medqa_exp.config.compose import compose
 from medqa_exp.config.schema import Columns, DatasetSettings
 from medqa_exp.config.shipped import shipped
 from medqa_exp.data.pools import open_pool
-from medqa_exp.data.questions import TESTED, Question, fingerprint
+from medqa_exp.data.questions import TESTED, Question, fingerprint, ids_by_subject, item_hash
 from medqa_exp.report.study.boards import Board
 
 
@@ -36,13 +36,25 @@ def find_questions(board: Board, root: Path) -> list[Question]:
     raise MedqaError(f"The text of the {board.label} questions cannot be had. {cause}")
 
 
+def subjects_of(board: Board, root: Path) -> dict[str, str]:
+    """Each question's subject, by id. If no run has kept them, the questions are read."""
+    kept = next((x.subjects for x in board.answers if x.subjects is not None), None)
+    subjects = ids_by_subject(find_questions(board, root)) if kept is None else kept
+    return {item_id: name for name, item_ids in subjects.items() for item_id in item_ids}
+
+
+def hashes_of(board: Board, root: Path) -> dict[str, str]:
+    """Each question's `item_hash`, by id. If no run has kept them, the questions are read."""
+    kept = next((x.item_hashes for x in board.answers if x.item_hashes), None)
+    hashes = kept or [item_hash(question.item) for question in find_questions(board, root)]
+    return dict(zip(board.item_ids, hashes, strict=True))
+
+
 def _places(board: Board) -> Iterator[DatasetSettings]:
     """Where each run read them; then its preset as it is here; then its settings, from here."""
-    for run, sheet in zip(board.runs, board.sheets, strict=True):
-        values: Any = sheet.dataset | {"columns": Columns(**sheet.dataset["columns"])}
-        if "keep_marks" not in values:  # from a release that kept marks and showed no passage
-            values["keep_marks"], values["columns"].context = True, []
-        dataset, source = DatasetSettings(**values), run.tags["test_source"]
+    for run, answers in zip(board.runs, board.answers, strict=True):
+        values: Any = answers.dataset | {"columns": Columns(**answers.dataset["columns"])}
+        dataset, source = DatasetSettings(**values), run.setup["exam"].source
         if Path(source).is_file():
             yield DatasetSettings(**values | {f"{board.pool}_file": source})
         is_preset = dataset.name in shipped("dataset") and dataset.name != "files"
