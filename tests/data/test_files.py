@@ -12,6 +12,7 @@ import pytest
 from exam_files import as_grid, contents, delimited, write, write_xlsx
 from helpers import REPO, cli, read, read_jsonl, write_jsonl
 
+from medqa_exp import MedqaError
 from medqa_exp.data.questions import fingerprint
 
 AWKWARD = ["None", "NA", "007", "1.50", "null", "a, b; c", 'say "ah"', "it's", "two\nlines", "café"]
@@ -114,10 +115,62 @@ def test_encodings_and_crlf(name, encoding):
     assert ("dataset.encoding" in "".join(pool.warnings)) == (encoding in ("utf-16-be", "cp1252"))
 
 
-@pytest.mark.parametrize(("text", "encoding"), [("pCO₂ ↓↓", "utf-8"), ("±2°", "cp1252")])
-def test_symbols_do_not_mislead_the_reader(text, encoding):
-    Path("x.csv").write_text("question,A,B,answer\n" + f"{text}?,{text},x,A\n" * 30, encoding)
+HEADER = "question,A,B,answer\n"
+
+
+@pytest.mark.parametrize("rows", [1, 30])
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((x, "utf-8") for x in ("pCO₂ ↓↓", "±2°", "5 µg", "+AGE- ~{<:Ky~}", "a\x0cb\x1a")),
+        *((x, "cp1252") for x in ("±2°", "Sjögren\u2019s")),
+        ("Is the most appropriate dose for this patient 5 µg", "cp1252"),
+        ("医院感染", "gb18030"),
+    ],
+)
+def test_symbols_are_read_as_written_and_a_guess_is_reported(text, encoding, rows):
+    Path("x.csv").write_text(HEADER + f"{text}?,{text},x,A\n" * rows, encoding)
     assert set(contents("x.csv")) == {(f"{text}?", (text, "x"), 0)}
+    named = [f"read as {encoding}" in x and "dataset.encoding" in x for x in read("x.csv").warnings]
+    assert named == ([] if encoding == "utf-8" else [True])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_last_character_of_a_long_file_decides(encoding):
+    text = "question,answer,A,B\n" + f"{'Which one? ' * 1000},A,x,y\n" * 30 + "Unit?,A,m,µ"
+    Path("x.csv").write_text(text, encoding)
+    assert contents("x.csv")[-1] == ("Unit?", ("m", "µ"), 0)
+
+
+def test_text_that_starts_like_a_binary_file():
+    Path("x.csv").write_text("MZ twins at 37 °C?,x,y,B\n", "utf-8")
+    assert contents("x.csv") == [("MZ twins at 37 °C?", ("x", "y"), 1)]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("急性心筋梗塞で最も早期に上昇するのはどれか。", "cp932"),
+        ("급성 심근경색에서 가장 먼저 상승하는 것은?", "cp949"),
+        ("下列何者為急性心肌梗塞最早上升的指標", "big5"),
+        ("Какой маркер повышается первым?", "cp1251"),
+    ],
+)
+def test_other_encodings_have_to_be_named(text, encoding):
+    Path("x.csv").write_text(f"{HEADER}{text},x,y,A\n", encoding)
+    with pytest.raises(MedqaError, match=r"line 2: this is not utf-8.*dataset\.encoding"):
+        read("x.csv")
+    assert contents("x.csv", encoding=encoding) == [(text, ("x", "y"), 0)]
+
+
+def test_damaged_utf8_is_never_read_in_silence():
+    Path("x.csv").write_bytes(f"{HEADER}Is pCO₂ low?,x,y,A\nq,x,y,↓".encode()[:-1])
+    with pytest.raises(MedqaError, match="line 3: this is not utf-8"):
+        read("x.csv")
+    # With a row from Excel pasted in, it is valid Windows-1252 throughout.
+    rows = f"{HEADER}Is a temperature of 37 °C normal?,x,y,A\n", "Is it café au lait?,x,y,A\n"
+    Path("x.csv").write_bytes(rows[0].encode() + rows[1].encode("cp1252"))
+    assert "read as cp1252, with characters such as 'Â°'" in read("x.csv").warnings[0]
 
 
 @pytest.mark.parametrize(

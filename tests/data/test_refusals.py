@@ -97,7 +97,6 @@ GOOD = b'{"question": "q", "options": ["x", "y"], "answer": "A"}\n'
         ("x.jsonl", b"\n", "no questions"),
         ("x.json", b"[" * 100_000, "nesting"),
         ("x.json", GOOD.replace(b'"q"', b"[" * 40 + b"]" * 40), "nested deeper"),
-        ("x.jsonl", GOOD.replace(b'"q"', '"医院感染"'.encode("gb18030")), "dataset.encoding"),
         ("x.csv", b'question,A,B,answer\n"open,x,y,A\nq,x,y,A\n', "row 2: a quoted cell"),
         ("x.csv", b"question,A,B,answer\nq, with a comma,x,y,A\n", "row 2: has 5 cells"),
         ("x.csv", b"question,A,B,answer,answer\nq,x,y,A,B\n", "Columns 4, 5 are all named"),

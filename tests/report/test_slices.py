@@ -75,7 +75,7 @@ def test_files_that_are_refused(sliced, text, message):
 def test_look_alikes_are_one_slice_and_an_unknown_encoding_names_a_fix_that_exists(sliced):
     text = f"item_id,kind\n{IDS[4]},a b\n{IDS[5]},a\xa0 b\n"
     assert sliced(write("a.csv", text))[0] == ("kind", "a b", 2, 2)
-    Path("b.csv").write_bytes(f"item_id,kind\n{IDS[0]},内科学习\n".encode("gb18030"))
+    Path("b.csv").write_bytes(f"item_id,kind\n{IDS[0]},Кардиология\n".encode("cp1251"))
     with pytest.raises(MedqaError, match=r"Save the file as UTF-8\.$"):
         sliced("b.csv")
 

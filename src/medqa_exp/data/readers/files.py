@@ -1,7 +1,6 @@
 """A local file: its bytes, its text and its format."""
 
 import hashlib
-import json
 import re
 from functools import partial
 from pathlib import Path
@@ -16,6 +15,11 @@ from medqa_exp.data.readers.xlsx import read_xlsx
 
 _NOT_READ = {b"\xd0\xcf\x11\xe0": "an old .xls or an encrypted workbook", b"\x1f\x8b": "compressed"}
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
+_CERTAIN = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")  # the last three by their BOM
+_GUESSED = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "cp1252", "gb18030")
+# As candidates, these keep Japanese, Korean, Traditional Chinese and Cyrillic from passing for one
+# of the above. They are read only when named: a very short cp1252 file can pass for them too.
+_ONLY_IF_NAMED = ("cp932", "cp949", "big5hkscs", "cp1251")
 
 
 def open_file(
@@ -48,40 +52,39 @@ def _read(
     for start, kind in _NOT_READ.items():
         if content.startswith(start):
             raise MedqaError(f"{source} is {kind}. Save it as plain xlsx, CSV or JSON.")
-    text, used = _decode(content, source, encoding, setting)
+    used = encoding or _encoding_of(content)
+    try:
+        text = content.decode(used)
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        other = f", or name its encoding, as in {setting}=cp1252" if setting else ""
+        raise MedqaError(
+            f"{source}, line {line}: this is not {used} text. Save the file as UTF-8{other}."
+        ) from error
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")  # inside cells too
     suffix = Path(source).suffix.lower()
     looks_like_json = _JSON_START.match(text) and suffix not in (".csv", ".tsv")
     is_json = looks_like_json or suffix in (".json", ".jsonl", ".ndjson")
     rows = read_json(text, source) if is_json else read_delimited(text, source, fewest_columns)
-    if not encoding and used.endswith(("-le", "-be", "1252")):  # no byte-order mark said so
+    if not encoding and used in _GUESSED:
+        found = re.search(r"[^\0-\x7f]{1,6}", text)
+        example = f", with characters such as {found[0]!r}" if found else ""
         fix = f"set {setting}" if setting else "save it as UTF-8"
-        rows.warnings.append(f"{source} is not UTF-8, and was read as {used}. If it is not, {fix}.")
+        rows.warnings.append(
+            f"{source} is not UTF-8, and was read as {used}{example}. If that is wrong, {fix}."
+        )
     return rows
 
 
-def _decode(content: bytes, source: str, encoding: str | None, setting: str) -> tuple[str, str]:
-    """The text and its encoding: the one given, a form of Unicode, or Excel's in the West.
+def _encoding_of(content: bytes) -> str:
+    """chardet's verdict on the whole file. A file that it cannot place has to be valid UTF-8."""
+    import chardet
 
-    Statistical detectors do not serve here. charset-normalizer takes valid UTF-8 such as "pCO₂ ↓↓"
-    for Windows-1252, and so too GB18030, while it refuses true Windows-1252 such as "±2°".
-    """
-    tried = encoding or json.detect_encoding(content)
-    try:
-        return content.decode(tried), tried
-    except UnicodeError as error:
-        if not encoding and tried == "utf-8" and _could_be_western(content):
-            return _decode(content, source, "Windows-1252", setting)
-        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        other = f", or name its encoding, as in {setting}=gb18030" * bool(setting)
-        raise MedqaError(
-            f"{source}, line {line}: this is not {tried} text. Save the file as UTF-8{other}."
-        ) from error
-
-
-def _could_be_western(content: bytes) -> bool:
-    """False for damaged UTF-8 and for other scripts, which Windows-1252 would turn to nonsense."""
-    as_utf8 = content.decode("utf-8", "replace")
-    broken = as_utf8.count("\ufffd")
-    sound = len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - broken
-    return sound < broken and not re.search(rb"[\xa1-\xff]{6}", content)
+    found = chardet.detect(
+        content,
+        max_bytes=limits.MAX_FILE_BYTES,  # by default it stops after 200,000
+        include_encodings=(*_CERTAIN, *_GUESSED, *_ONLY_IF_NAMED),
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
+    return found if found in (*_CERTAIN, *_GUESSED) else "utf-8"
