@@ -1,4 +1,4 @@
-"""Files from the Hugging Face hub, and from its local cache when the hub is away."""
+"""Files from the Hugging Face hub, and from its local cache when the hub is unreachable."""
 
 import re
 import time
@@ -17,13 +17,13 @@ class HubError(MedqaError):
 
 
 def local_folder(name: str, root: Path) -> Path | None:
-    """A folder of that name comes before a repository."""
+    """Find a local folder with this name, which takes precedence over a repository."""
     path = root / Path(name).expanduser()
     return path if name and path.is_dir() else None
 
 
 def period() -> int:
-    """Changes every two minutes: how long what was found for a repository serves a sweep."""
+    """A number that changes every two minutes. In a cache key, it lets an answer expire."""
     return int(time.monotonic() // 120)
 
 
@@ -51,7 +51,7 @@ def commit_of(repo: str, revision: str | None, kind: str = "model") -> str:
 
 
 def download(repo: str, name: str, revision: str | None, kind: str = "model") -> Path:
-    """One file of a repository."""
+    """Download one file of a repository, unless it is on disk at this commit."""
     from huggingface_hub import hf_hub_download
 
     if _is_commit(revision) and (found := cached_file(repo, name, revision, kind)):
@@ -71,7 +71,7 @@ def cached_file(repo: str, name: str, revision: str | None, kind: str = "model")
 
 
 def snapshot(repo: str, revision: str | None, **patterns: Any) -> Path:
-    """The folder of one commit of a model, with every file that fits the patterns."""
+    """Download every file of a model's commit that fits the patterns, and return their folder."""
     from huggingface_hub import HfApi, snapshot_download
 
     def whole(commit: str | None) -> Path | None:
@@ -91,7 +91,7 @@ def snapshot(repo: str, revision: str | None, **patterns: Any) -> Path:
 
 
 def earlier_snapshot(repo: str, revision: str | None, **patterns: Any) -> Path | None:
-    """What is on disk, unless the commit's list of files shows that some are missing."""
+    """Find an earlier download, unless the commit's list of files shows that some are missing."""
     from huggingface_hub import snapshot_download
 
     with suppress(HubError), _hub_errors(""):
@@ -100,7 +100,7 @@ def earlier_snapshot(repo: str, revision: str | None, **patterns: Any) -> Path |
 
 
 def listed_files(repo: str, revision: str | None) -> list[str]:
-    """All the files of a commit, if their list is on disk."""
+    """List all the files of a commit, if that list is on disk."""
     from huggingface_hub import get_cached_repo_tree
 
     with suppress(HubError), _hub_errors(""):

@@ -3,17 +3,18 @@
 import argparse
 import json
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from medqa_exp.base.errors import MedqaError
+from medqa_exp.base.ordering import grouped
 from medqa_exp.base.process import silenced
 from medqa_exp.cli.terminal import command, say
 from medqa_exp.config.compose import compose
 from medqa_exp.config.schema import DatasetSettings
-from medqa_exp.contamination.copies import strongest
+from medqa_exp.contamination.copies import Hit, strongest
 from medqa_exp.contamination.corpus import Piece
 from medqa_exp.contamination.leaks import search
 from medqa_exp.data.pools import OpenedPool, has_pool, open_pool
@@ -50,19 +51,20 @@ def main(words: Sequence[str]) -> None:
 def _overlaps(
     pool: OpenedPool, own: DatasetSettings, named: DatasetSettings | None
 ) -> Iterator[str]:
-    """With the train file, if another is named. Otherwise this one may be a train file."""
+    """Compare this file with the train file. If no other is named, it may be a train file."""
     root, holder = Path.cwd(), "this file"
     train = open_pool(own, TRAIN, root) if own.train_file else pool
     if train.origin.source != pool.origin.source:
-        yield _overlap(train, pool, holder := str(own.train_file), "this file")
+        holder = str(own.train_file)
+        yield _overlap(train, pool, holder, "this file")
     elif named and has_pool(named, TEST):
         yield _against(pool, named)
-    else:  # unasked, so the hub is left alone
+    else:  # no exam was named, so the hub is left alone
         medqa, demo = (compose([f"dataset={name}"]).dataset for name in ("medqa", "demo"))
         how = "not checked against MedQA: set MEDQA_DATA_DIR, or add dataset=medqa"
         yield _against(pool, medqa) if medqa.folder else how
-        if " none " not in (said := _against(pool, demo)):
-            yield said
+        if _copies(pool, open_pool(demo, TEST, root)):
+            yield _against(pool, demo)
     if own.dev_file:
         yield _overlap(train, open_pool(own, DEV, root), holder, own.dev_file)
 
@@ -76,11 +78,14 @@ def _against(train: OpenedPool, dataset: DatasetSettings) -> str:
         return f"not checked against {name}. {error}"
 
 
-def _overlap(train: OpenedPool, tested: OpenedPool, holder: str, owner: str) -> str:
-    items = [question.item for question in tested.questions]
+def _copies(train: OpenedPool, tested: OpenedPool) -> dict[int, Hit]:
     records = [[x.item.question, *x.item.options] for x in train.questions]
-    [found] = search(items, [Piece("", 1, "records", records)], workers=1)
-    best = strongest(found.hits)
+    [found] = search([x.item for x in tested.questions], [Piece("", 1, "records", records)], 1)
+    return strongest(found.hits)
+
+
+def _overlap(train: OpenedPool, tested: OpenedPool, holder: str, owner: str) -> str:
+    items, best = [x.item for x in tested.questions], _copies(train, tested)
     said = f"{holder} holds {len(best) or 'none'} of the {len(items)} questions of {owner}"
     if not best:
         return said
@@ -100,17 +105,15 @@ def _describe(pool: OpenedPool, prompt: Prompt, overlaps: Iterable[str]) -> None
     questions = pool.questions
     widths = Counter(len(question.item.options) for question in questions)
     answers = Counter(question.answer for question in questions)
-    by_key = defaultdict(list)
-    for question in questions:
-        by_key[question_key(question.item)].append(question.item.id)
-    repeated = [" = ".join(ids[:_GROUPS_SHOWN]) for ids in by_key.values() if len(ids) > 1]
+    groups = grouped((question.item for question in questions), question_key)
+    repeated = [" = ".join(x.id for x in same[:_GROUPS_SHOWN]) for same in groups if len(same) > 1]
     examples = f" (such as {'; '.join(repeated[:_GROUPS_SHOWN])})" if repeated else ""
     say(f"File        {pool.origin.source}")
     say(f"Layout      {pool.origin.layout}")
     say(f"Questions   {len(questions)}")
     say("Options     " + ", ".join(f"{k} in {n} questions" for k, n in sorted(widths.items())))
     say("Answers     " + ", ".join(f"{LETTERS[i]} {answers[i]}" for i in range(max(widths))))
-    say(f"Duplicates  {len(questions) - len(by_key)}{examples}")
+    say(f"Duplicates  {len(questions) - len(groups)}{examples}")
     for overlap in overlaps:
         say(f"Overlap     {overlap}")
     request = prompt.ask_letters(questions[0].item)

@@ -35,7 +35,7 @@ _REWRITTEN = Unreadable(
 
 @dataclass(frozen=True)
 class _Listing:
-    """A download, as it is noted for the time when the hub is away."""
+    """A split's downloaded files. It is saved, to find them again when the hub is unreachable."""
 
     files: dict[str, list[str]]  # by split
     features: dict[str, Any]
@@ -43,7 +43,7 @@ class _Listing:
 
 
 def open_hub_file(dataset: DatasetSettings, name: str) -> RowSource:
-    """Once it is fetched at a commit, it needs no hub."""
+    """Open one file of a hub dataset. Once it is fetched at a commit, it needs no hub."""
     assert dataset.id
     source = f"{dataset.id}@{dataset.revision or 'main'}/{name}"
     path = hub.download(dataset.id, name, dataset.revision, "dataset")
@@ -54,14 +54,14 @@ def open_hub_file(dataset: DatasetSettings, name: str) -> RowSource:
 
 
 def open_split(dataset: DatasetSettings, split: str, root: Path) -> RowSource:
-    """Of a hub dataset, or of a local folder laid out like one."""
+    """Open a split of a hub dataset, or of a local folder laid out like one."""
     source = f"{dataset.id}@{dataset.revision or 'main'}/{split}"
     return RowSource(source, None, partial(_read_split, dataset, split, root, source))
 
 
 def _read_split(dataset: DatasetSettings, split: str, root: Path, source: str) -> FileRows:
     assert dataset.id
-    folder, away = hub.local_folder(dataset.id, root), None
+    folder, outage = hub.local_folder(dataset.id, root), None
     if folder and dataset.revision:
         raise MedqaError(
             f"{dataset.id} is a local folder, which has no revisions: unset dataset.revision."
@@ -70,25 +70,25 @@ def _read_split(dataset: DatasetSettings, split: str, root: Path, source: str) -
         try:
             hub.commit_of(dataset.id, dataset.revision, "dataset")
         except hub.HubError as error:
-            away = error
-    where = {"path": str(folder or dataset.id), "name": dataset.config}
-    where["revision"] = dataset.revision
-    with _datasets(source, offline=bool(away)) as datasets:  # or it retries for minutes
+            outage = error
+    path = str(folder or dataset.id)
+    where = {"path": path, "name": dataset.config, "revision": dataset.revision}
+    with _datasets(source, offline=bool(outage)) as datasets:  # online, it retries for minutes
         note = datasets.config.HF_DATASETS_CACHE / Path("medqa_exp", digest(where, split))
-        listing = _noted(note) if away else _download(datasets, where, split)
-        if listing and not (away or folder):
+        listing = _saved_listing(note) if outage else _download(datasets, where, split)
+        if listing and not (outage or folder):
             write_whole({note: json.dumps(vars(listing)).encode()})
         if listing:
             table = _read_listed(datasets, listing, dataset, split, source)
         else:
-            table = _load(datasets, where, split, source, away)
-    if away:
-        table.warnings.append(f"{dataset.id}: {away}, so the copy downloaded earlier is used.")
+            table = _read_with_library(datasets, where, split, source, outage)
+    if outage:
+        table.warnings.append(f"{dataset.id}: {outage}, so the copy downloaded earlier is used.")
     return table
 
 
 def _download(datasets: Any, where: dict[str, Any], split: str) -> _Listing | None:
-    """None if it is for the library to read."""
+    """Fetch a split's files. Return None if only `datasets` can parse them."""
     builder = datasets.load_dataset_builder(**where)
     config, names = builder.config, re.findall(r"(?:^|\+)\s*([^[+\s]+)", split)
     own = {key for key, x in vars(type(config)()).items() if x != getattr(config, key)}
@@ -103,14 +103,17 @@ def _download(datasets: Any, where: dict[str, Any], split: str) -> _Listing | No
 
 
 def _fetched(datasets: Any, urls: list[str]) -> list[str]:
-    """Their paths on this disk, unpacked."""
+    """Download and unpack the files, and return their local paths."""
     manager = datasets.DownloadManager()
     return list(manager.iter_files(manager.download_and_extract(list(urls))))
 
 
-def _noted(note: Path) -> _Listing | None:
-    listing = _Listing(**json.loads(note.read_bytes())) if note.is_file() else None
-    is_whole = listing and all(Path(x).is_file() for some in listing.files.values() for x in some)
+def _saved_listing(note: Path) -> _Listing | None:
+    """Read a listing back, unless it or one of its files is gone."""
+    if not note.is_file():
+        return None
+    listing = _Listing(**json.loads(note.read_bytes()))
+    is_whole = all(Path(x).is_file() for some in listing.files.values() for x in some)
     return listing if is_whole else None
 
 
@@ -130,24 +133,24 @@ def _read_listed(
     return with_class_names(joined(source, parts, dataset.columns), listing.features)
 
 
-def _load(
-    datasets: Any, where: dict[str, Any], split: str, source: str, away: hub.HubError | None
+def _read_with_library(
+    datasets: Any, where: dict[str, Any], split: str, source: str, outage: hub.HubError | None
 ) -> FileRows:
     try:
         rows = datasets.load_dataset(**where, split=split)
-        if rows.info.builder_name == "csv" and not away:  # again, now that its columns are known
+        if rows.info.builder_name == "csv" and not outage:  # again, now that its columns are known
             rows = datasets.load_dataset(**where, split=split, **_as_text(datasets, rows.features))
     except Exception as error:
-        raise (away or error) from None
+        raise (outage or error) from None
     # Offline, `datasets` takes its newest copy, whatever revision was asked for.
     commit = where["revision"] if len(where["revision"] or "") == 40 else None
-    if away and commit and commit not in rows.cache_files[0]["filename"]:
-        raise away
+    if outage and commit and commit not in rows.cache_files[0]["filename"]:
+        raise outage
     records = rows.to_list()
     if rows.info.builder_name == "json":
-        records = _marked(records, float | date)
-    elif rows.info.builder_name == "csv" and away:  # its copy cannot be parsed again
-        records = _marked(records, float | None)
+        records = _flag_rewritten(records, float | date)
+    elif rows.info.builder_name == "csv" and outage:  # its copy cannot be parsed again
+        records = _flag_rewritten(records, float | None)
     table = FileRows.of_records(source, "hub dataset", records)
     return with_class_names(table, rows.features.to_dict())
 
@@ -161,18 +164,18 @@ def _as_text(datasets: Any, features: Any) -> dict[str, Any]:
     return {"features": datasets.Features(texts), "keep_default_na": False}
 
 
-def _marked(value: Any, rewritten: Any) -> Any:
-    """With a mark for each value of those types, since how it was written is lost."""
+def _flag_rewritten(value: Any, rewritten: Any) -> Any:
+    """Make every value of the `rewritten` types unreadable, since how it was written is lost."""
     if isinstance(value, dict):
-        return {key: _marked(x, rewritten) for key, x in value.items()}
+        return {key: _flag_rewritten(x, rewritten) for key, x in value.items()}
     if isinstance(value, list):
-        return [_marked(x, rewritten) for x in value]
+        return [_flag_rewritten(x, rewritten) for x in value]
     return _REWRITTEN if isinstance(value, rewritten) else value
 
 
 @contextmanager
 def _datasets(source: str, *, offline: bool = False) -> Iterator[Any]:
-    """The library, kept quiet, and left as it was found."""
+    """Import `datasets`, keep it quiet, and restore its settings afterwards."""
     import datasets
 
     config, had_bars = datasets.config, not datasets.are_progress_bars_disabled()

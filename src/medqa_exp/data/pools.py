@@ -1,10 +1,10 @@
 """Where a pool's questions come from: the user's file, a folder or the hub."""
 
-import logging
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from medqa_exp.base import hub
+from medqa_exp.base.caveats import warn
 from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.config import reference
@@ -15,8 +15,6 @@ from medqa_exp.data.published import published
 from medqa_exp.data.questions import DEV, Pool, Question, fingerprint
 from medqa_exp.data.readers.files import open_file
 from medqa_exp.data.readers.rows import RowSource
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,12 +49,12 @@ def open_pool(dataset: DatasetSettings, pool: Pool, root: Path) -> OpenedPool:
         raise _unavailable(dataset, pool, f"{repo}: {error}") from error
     opened = _last[pool][1]
     for warning in opened.warnings:
-        log.warning(warning)
+        warn("question_file", warning)
     return opened
 
 
 def has_pool(dataset: DatasetSettings, pool: Pool) -> bool:
-    """Whether the settings say where it is."""
+    """Whether the settings say where this pool's questions are."""
     return bool(dataset.own_file(pool.name) or dataset.id or pool.name in dataset.files)
 
 
@@ -67,22 +65,21 @@ def _on_the_hub(dataset: DatasetSettings, pool: Pool) -> DatasetSettings:
 
 
 def _locate(dataset: DatasetSettings, pool: Pool, root: Path) -> list[RowSource]:
-    """One source, or one for each subject of a published exam."""
+    """Find the pool's source, or one for each subject of a published exam."""
     key, name = f"dataset.{pool.name}_file", dataset.files.get(pool.name)
     exam = published(dataset.published)
     if own_file := dataset.own_file(pool.name):
         return [open_file(root / Path(own_file).expanduser(), key, dataset.encoding)]
     if name and dataset.folder:
         folder = root / Path(dataset.folder).expanduser()
-        places = [[folder / x for x in exam.each(one)] for one in exam.names_of(name)]
+        places = [[folder / x for x in exam.expand(one)] for one in exam.local_names(name)]
         paths = max(places, key=lambda some: sum(path.is_file() for path in some))
-        for path in paths:
-            if not path.is_file():
-                raise _unavailable(dataset, pool, f"there is no file {path}")
+        if missing := [path for path in paths if not path.is_file()]:
+            raise _unavailable(dataset, pool, f"there is no file {missing[0]}")
         return [open_file(path, key, dataset.encoding) for path in paths]
     dataset = _on_the_hub(dataset, pool)
     if dataset.id and (name := dataset.files.get(pool.name)):
-        return [open_hub_file(dataset, one) for one in exam.each(name)]
+        return [open_hub_file(dataset, one) for one in exam.expand(name)]
     if dataset.id and pool.name in dataset.splits and not dataset.published:
         return [open_split(dataset, dataset.splits[pool.name], root)]
     raise MedqaError(f"This run needs {pool.name} questions: set {key}=PATH.")
@@ -103,21 +100,18 @@ def _parse(source: RowSource, dataset: DatasetSettings, pool: Pool) -> OpenedPoo
             f"{source.name} is not the pinned MedQA {pool.name} file (its SHA-256 differs), "
             "so this run is off the reference protocol."
         )
-    origin = Origin(source.name, source.sha256, layout)
-    return OpenedPool(questions, origin, warnings)
+    return OpenedPool(questions, Origin(source.name, source.sha256, layout), warnings)
 
 
 def _as_published(parts: list[OpenedPool], dataset: DatasetSettings, pool: Pool) -> OpenedPool:
     exam, origin = published(dataset.published), parts[0].origin
-    read = [
-        replace(one, subject=one.subject or subject)
-        for part in parts
-        for subject in [exam.subject_in(part.origin.source)]
-        for one in part.questions
-    ]
+    read: list[Question] = []
+    for part in parts:
+        subject = exam.subject_in(part.origin.source)
+        read += [replace(one, subject=one.subject or subject) for one in part.questions]
     questions = [
         replace(one, item=replace(one.item, id=pool.item_id(dataset.name, index)))
-        for index, one in enumerate(exam.chosen(read, pool))
+        for index, one in enumerate(exam.select(read, pool))
     ]
     if len(parts) > 1:
         source = EACH_SUBJECT.join(origin.source.rsplit(exam.subjects[0], 1))
@@ -137,10 +131,11 @@ def _as_published(parts: list[OpenedPool], dataset: DatasetSettings, pool: Pool)
 
 
 def _unavailable(dataset: DatasetSettings, pool: Pool, cause: str) -> MedqaError:
-    ways, exam = [f"set dataset.{pool.name}_file=PATH", "or try dataset=demo"], dataset.published
-    variable = "MEDQA_DATA_DIR" if dataset.name == reference.DATASET else published(exam).variable
+    exam = published(dataset.published)
+    ways = [f"set dataset.{pool.name}_file=PATH", "or try dataset=demo"]
+    variable = "MEDQA_DATA_DIR" if dataset.name == reference.DATASET else exam.variable
     if variable and (name := dataset.files.get(pool.name)):
-        names = " or ".join(published(exam).names_of(name))
+        names = " or ".join(exam.local_names(name))
         ways.insert(0, f"set {variable} to a folder that holds {names}")
     return MedqaError(
         f"The {pool.name} questions of {dataset.name} cannot be had: {cause}. "

@@ -14,27 +14,27 @@ from medqa_exp.data.questions import TEST, Pool, Question
 class Published:
     """The facts behind one value of `dataset.published`."""
 
-    variable: str = ""  # names a local folder
+    variable: str = ""  # the environment variable that names a local folder
     sizes: dict[str, int] = field(default_factory=dict)  # by pool
     other_names: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of a hub file
     subjects: tuple[str, ...] = ()
-    test_ids: str = ""  # a file beside this one
+    test_ids: str = ""  # the name of a file of ids, beside this module
 
-    def names_of(self, file: str) -> list[str]:
-        """What it may be called in a local folder: as on the hub, or as by its authors."""
+    def local_names(self, file: str) -> list[str]:
+        """A hub file may lie in a local folder under its own name, or under its authors'."""
         return [file, *self.other_names.get(file, ())]
 
-    def each(self, file: str) -> list[str]:
-        """The files that a name stands for."""
+    def expand(self, file: str) -> list[str]:
+        """A name with the placeholder for a subject stands for one file a subject."""
         return list(dict.fromkeys(file.replace(EACH_SUBJECT, x) for x in self.subjects)) or [file]
 
     def subject_in(self, source: str) -> str | None:
-        """The one that a file or its folder is named after."""
+        """Find the subject that a file or its folder is named after."""
         parts = map(plain, reversed(PurePath(source).parts[-2:]))
         return next((x for part in parts for x in self.subjects if plain(x) in part), None)
 
-    def chosen(self, questions: Sequence[Question], pool: Pool) -> list[Question]:
-        """The exam's own, out of a file that holds more, in the same order by every route."""
+    def select(self, questions: Sequence[Question], pool: Pool) -> list[Question]:
+        """Pick the exam's questions out of a file that holds more, in one order for any file."""
         names = {plain(name): name for name in self.subjects}
         own = [replace(x, subject=names.get(plain(x.subject or ""))) for x in questions if names]
         if own := [one for one in own if one.subject]:
@@ -43,12 +43,12 @@ class Published:
         if pool != TEST:
             return [one for one in questions if one.source_id not in ids]
         by_id = {one.source_id: one for one in questions}
-        holds_all = ids and by_id.keys() >= ids.keys()
+        holds_all = bool(ids) and by_id.keys() >= ids.keys()
         return [by_id[one] for one in ids] if holds_all else list(questions)
 
 
 def published(name: str | None) -> Published:
-    """With no name, an exam of which nothing is known."""
+    """Look up an exam. Without a name, nothing is known of it."""
     return _EXAMS[name] if name else Published()
 
 

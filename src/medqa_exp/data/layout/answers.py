@@ -39,19 +39,16 @@ class AnswerKey:
     def __init__(
         self, source: str, fields: dict[str, str], rows: Sequence[Row], base: int | None
     ) -> None:
-        filled = {
-            name: promise
-            for name, promise in fields.items()
-            if any(_value(row, name) is not None for row in rows)
-        }
+        filled = [name for name in fields if any(_value(row, name) is not None for row in rows)]
         self.kinds: dict[str, str] = {}
-        for name, promise in (filled or fields).items():
+        for name in filled or fields:
+            expected = fields[name]
             # Beside a field of positions, a field such as `answer` is only ever text.
             beside_letters = "letter" in self.kinds.values()
-            if promise == "text" or (promise == "either" and beside_letters):
+            if expected == "text" or (expected == "either" and beside_letters):
                 self.kinds[name] = "text"
             else:
-                self.kinds[name] = _kind(name, promise, rows, base, alone=len(filled) == 1)
+                self.kinds[name] = _kind(name, expected, rows, base, alone=len(filled) == 1)
         self.base = base if base is not None else self._settle_base(source, rows)
 
     def __str__(self) -> str:
@@ -60,12 +57,8 @@ class AnswerKey:
         return "answer: " + ", ".join(f"{name} ({words[x]})" for name, x in self.kinds.items())
 
     def read(self, row: Row) -> int:
-        """The position on which all the answer fields agree."""
-        readings = {
-            name: self._readings(name, row, self.base)
-            for name in self.kinds
-            if _value(row, name) is not None
-        }
+        """Return the position on which all the row's answer fields agree."""
+        readings = self._readings(row, self.base)
         if not readings:
             raise BadField(next(iter(self.kinds)), "has no answer, as in a hidden test split")
         first, *others = readings
@@ -79,7 +72,11 @@ class AnswerKey:
             raise BadField(first, f"is the text of options {_letters(agreed)}; add a letter field")
         return agreed.pop()
 
-    def _readings(self, name: str, row: Row, base: int | None) -> set[int]:
+    def _readings(self, row: Row, base: int | None) -> dict[str, set[int]]:
+        """The positions that each filled answer field could mean."""
+        return {x: self._places(x, row, base) for x in self.kinds if _value(row, x) is not None}
+
+    def _places(self, name: str, row: Row, base: int | None) -> set[int]:
         value, kind = _value(row, name), self.kinds[name]
         if isinstance(value, list):
             raise BadField(name, f"lists {len(value)} values. {_SEVERAL}")
@@ -88,12 +85,12 @@ class AnswerKey:
         by_text = _matching(text, row.options) if kind in ("text", "mixed") else set()
         position = None if kind == "text" else _position(value, row.options)
         if position is None:
-            if not by_text and _names_several(text, row.options):
+            if by_text:
+                return by_text
+            if _names_several(text, row.options):
                 raise BadField(name, f"holds {shown}. {_SEVERAL}")
-            if not by_text:
-                fix = "; if it is no key, set dataset.columns.answer" * (len(self.kinds) > 1)
-                raise BadField(name, f"holds {shown}, which is none of the options{fix}")
-            return by_text
+            fix = "; if it is no key, set dataset.columns.answer" if len(self.kinds) > 1 else ""
+            raise BadField(name, f"holds {shown}, which is none of the options{fix}")
         if isinstance(position, str):
             places = {LETTERS.index(position)}
         else:
@@ -107,11 +104,11 @@ class AnswerKey:
                 f"dataset.answer_base (for numbers) or dataset.columns.answer_text={name}",
             )
         if not by_text and not places:
-            hidden = ", as in a hidden test split" if position == -1 else ""
-            counted = (
-                f", counted from {base}" if isinstance(position, int) and base is not None else ""
-            )
-            problem = f"which is none of the {count} options{counted}{hidden}"
+            problem = f"which is none of the {count} options"
+            if isinstance(position, int) and base is not None:
+                problem += f", counted from {base}"
+            if position == -1:
+                problem += ", as in a hidden test split"
             raise BadField(name, f"holds {shown}, {problem}")
         return by_text or places
 
@@ -138,23 +135,23 @@ class AnswerKey:
 
     def _fits(self, row: Row, base: int) -> bool:
         try:
-            given = [name for name in self.kinds if _value(row, name) is not None]
-            return bool(set.intersection(*(self._readings(name, row, base) for name in given)))
+            return bool(set.intersection(*self._readings(row, base).values()))
         except BadField:
             return False
 
 
-def _kind(name: str, promise: str, rows: Sequence[Row], base: int | None, *, alone: bool) -> str:
+def _kind(name: str, expected: str, rows: Sequence[Row], base: int | None, *, alone: bool) -> str:
+    """Whether a field holds a "letter", a "number", a "text", or is "mixed"."""
     values = [(value, row) for row in rows if (value := _value(row, name)) is not None]
     positions = [_position(value, row.options) for value, row in values]
     is_text = [bool(_matching(str(value), row.options)) for value, row in values]
-    could_be_text = all(is_text) and promise != "position"
+    could_be_text = all(is_text) and expected != "position"
     # A value that is neither a position nor an option is a bad row, and decides nothing.
     types = {type(x) for x, text in zip(positions, is_text, strict=True) if x is not None or text}
     if types == {str} and not could_be_text:
         return "letter"
     typed = all(isinstance(value, Number | int | float) for value, _ in values)
-    declared = promise == "position" or (alone and base is not None)
+    declared = expected == "position" or (alone and base is not None)
     if types == {int} and (declared or (typed and not could_be_text)):
         return "number"
     return "mixed" if alone and any(x is not None for x in positions) else "text"
@@ -168,14 +165,15 @@ def _value(row: Row, name: str) -> Any:
 
 
 def _position(value: Any, options: Options) -> str | int | None:
-    """A letter in upper case, a number, or None. A name that leaves no doubt gives a letter."""
+    """Read a value as an upper-case letter or a number. An option's key becomes its letter."""
     text = unicodedata.normalize("NFKC", str(value))  # Chinese files use full-width letters
-    text, count = text[2:-2] if text[:2] in ("['", '["') else text, len(options.texts)
+    if text[:2] in ("['", '["'):  # a printed list of one
+        text = text[2:-2]
     if isinstance(value, ClassName):
         if tuple(value.names) == options.texts:
             return LETTERS[value.names.index(value)]
         for first in (0, 1):
-            if set(value.names) == set(map(str, range(first, first + count))):
+            if set(value.names) == set(map(str, range(first, first + len(options.texts)))):
                 return LETTERS[int(value) - first]
     if 2 < len(text) < 40 and re.search("[^\\W\\d].", key := plain(text)):  # such as option2
         for letter, name in zip(LETTERS, options.keys, strict=False):
@@ -201,10 +199,11 @@ def _matching(text: str, options: Options) -> set[int]:
 
 
 def _names_several(text: str, options: Options) -> bool:
-    """Such as "A, C", "AC", "1 3" or "Femur; Tibia"."""
+    """Whether an answer names several options, as in "A, C", "AC", "1 3" or "Femur; Tibia"."""
     text = text.strip("[] ")
     marks = {*LETTERS[: len(options.texts)], *range(len(options.texts) + 1)}
-    for parts in (_BETWEEN_ANSWERS.split(text), text.split(), list(text) * text.isalpha()):
+    characters = list(text) if text.isalpha() else []
+    for parts in (_BETWEEN_ANSWERS.split(text), text.split(), characters):
         parts = [part.strip("'\" ") for part in parts[: len(LETTERS) + 1] if part.strip()]
         if len(parts) == len(set(parts)) > 1 and all(
             _position(part, options) in marks or _matching(part, options) for part in parts

@@ -45,7 +45,7 @@ class Layout:
 
     question: str
     options: list[str]  # one field that holds them all, a field for each, or none as in PubMedQA
-    answers: dict[str, str]  # field -> what its name promises: "position", "either" or "text"
+    answers: dict[str, str]  # field -> what its name suggests: "position", "either" or "text"
     context: list[str]
     subject: str | None
     id: str | None
@@ -79,13 +79,14 @@ def is_empty(value: Any) -> bool:
 
 
 class _Fields:
-    """A file's fields, but those that the settings have given a role."""
+    """A file's fields. `given` has those that the settings name, and `by_name` the others."""
 
     def __init__(self, source: str, records: list[Record], columns: Columns) -> None:
         self._records, names = records, list({name: None for x in records for name in x})
         self.listed = ", ".join(name[:40] for name in names[:30])
         # A top-level field wins over a nested one of the same name.
-        self.by_name = {leaf(x): x for x in reversed(sorted(names, key=lambda name: "." in name))}  # noqa: C413
+        top_first = sorted(names, key=lambda name: "." in name)
+        self.by_name = {leaf(name): name for name in reversed(top_first)}
         self.given: dict[str, list[str]] = {}
         for role in (one.name for one in fields(columns)):
             asked = [str(name) for name in as_list(getattr(columns, role))]
@@ -114,65 +115,62 @@ class _Fields:
 
 
 def recognise(source: str, records: list[Record], columns: Columns) -> Layout:
-    """Each role's fields: those that `columns` names, or else those with a known name."""
+    """Give each role the fields that `columns` names, or else those with a known name."""
     file = _Fields(source, records, columns)
 
-    def needed(role: str, found: Any) -> Any:
-        if not found:
-            raise MedqaError(
-                f"{source}: no field was recognised as the {role}. Its fields: {file.listed}. "
-                f"Name it with dataset.columns.{role}=FIELD."
-            )
-        return found
+    def missing(role: str) -> MedqaError:
+        return MedqaError(
+            f"{source}: no field was recognised as the {role}. Its fields: {file.listed}. "
+            f"Name it with dataset.columns.{role}=FIELD."
+        )
 
     given = file.given
-    [question, *_] = needed(
-        "question", given["question"] or file.filled(QUESTION) or file.named(QUESTION)
-    )
+    if not (questions := given["question"] or file.filled(QUESTION) or file.named(QUESTION)):
+        raise missing("question")
+    question = questions[0]
     # The nineteenth of "Option A", "Option B", ... reads like "options".
     together = [name for name in file.filled(OPTIONS) if not re.search(r"[\W_]s$", name.lower())]
     options = given["options"] or together[:1] or _option_columns(source, file.by_name)
     answers = _answers(file, options)
     if not options and "finaldecision" not in map(leaf, answers):
-        options = needed("options", [question] * _lists_options(records, question, answers))
+        if not _lists_options(records, question, answers):
+            raise missing("options")
+        options = [question]
     context = given["context"] if columns.context is not None else _passages(file, question)
-    subject, id = given["subject"] or file.named(SUBJECT), given["id"] or file.filled(ID)
-    return Layout(
-        question,
-        options,
-        needed("answer", answers),
-        context,
-        subject=next(iter(subject), None),
-        id=next(iter(id), None),
-    )
+    if not answers:
+        raise missing("answer")
+    subject = next(iter(given["subject"] or file.named(SUBJECT)), None)
+    own_id = next(iter(given["id"] or file.filled(ID)), None)
+    return Layout(question, options, answers, context, subject, own_id)
 
 
 def _answers(file: _Fields, options: list[str]) -> dict[str, str]:
     keys = file.given["answer"] or ([] if file.given["answer_text"] else _keys(file, options))
-    promises = dict.fromkeys((*ANSWER_POSITION, *ANSWER_LAST_RESORT), "position")
-    promises |= {} if file.given["answer"] else dict.fromkeys(ANSWER_TEXT, "text")
+    expected = dict.fromkeys((*ANSWER_POSITION, *ANSWER_LAST_RESORT), "position")
+    if not file.given["answer"]:
+        expected |= dict.fromkeys(ANSWER_TEXT, "text")
     texts = dict.fromkeys(file.given["answer_text"], "text")
-    return {name: promises.get(leaf(name), "either") for name in keys} | texts
+    return {name: expected.get(leaf(name), "either") for name in keys} | texts
 
 
 def _keys(file: _Fields, options: list[str]) -> list[str]:
-    """An empty field is no key while another is, nor is `correct` when it marks a guess."""
+    """Find the answer fields. An empty one, or a true-or-false `correct`, yields to others."""
     names = (*ANSWER_POSITION, *ANSWER_EITHER, *ANSWER_TEXT)
-    keys, spare = file.filled(names), file.filled(ANSWER_LAST_RESORT)[:1]
+    keys, last_resort = file.filled(names), file.filled(ANSWER_LAST_RESORT)[:1]
     flag = next((name for name in keys if leaf(name) == "correct"), "")
-    others, said = [name for name in keys if name != flag], file.words(flag)
-    if said and said <= {"true", "false", "yes", "no", "0", "1", "0.0", "1.0"}:
-        if others:
+    values, words = file.words(flag), {"true", "false", "yes", "no"}
+    if values and values <= words | {"0", "1", "0.0", "1.0"}:
+        if others := [name for name in keys if name != flag]:
             return others
-        if spare and said.isdisjoint({"true", "false", "yes", "no"}):  # may be positions
-            labels = file.words(spare[0])
+        if last_resort and values.isdisjoint(words):  # 0 and 1 may be positions
+            labels = file.words(last_resort[0])
             if max(map(len, labels)) > 5:  # too long for a key
                 return keys
-            return spare if len(labels) > 2 else spare + keys
+            return last_resort if len(labels) > 2 else last_resort + keys
         offered = " ".join(word for name in options for word in file.words(name))
-        if spare and not said <= set(re.findall(r"\w+", offered)):
-            return spare
-    return keys or spare or file.named(names) or file.named(ANSWER_LAST_RESORT)[:1]
+        if last_resort and not values <= set(re.findall(r"\w+", offered)):
+            return last_resort
+    return keys or last_resort or file.named(names) or file.named(ANSWER_LAST_RESORT)[:1]
 
 
 def _lists_options(records: list[Record], question: str, answers: Iterable[str]) -> bool:
@@ -187,7 +185,7 @@ def _lists_options(records: list[Record], question: str, answers: Iterable[str])
 
 
 def _passages(file: _Fields, question: str) -> list[str]:
-    """The fields with such a name that hold prose, and no number, flag or code."""
+    """Find the fields that are named like a passage and hold prose, not a number or a code."""
 
     def holds_prose(name: str, length: int) -> bool:
         texts = [str(value) for value in islice(file.values(name), 1000)]
@@ -201,7 +199,7 @@ def _passages(file: _Fields, question: str) -> list[str]:
 
 
 def _option_columns(source: str, by_name: dict[str, str]) -> list[str]:
-    """The longest series such as opa, opb, ... or ending0, ending1, ..."""
+    """Find the longest series of columns such as opa, opb, ... or ending0, ending1, ..."""
     series: dict[tuple[str, bool], dict[int, str]] = {}
     for name, field in by_name.items():
         if found := OPTION_COLUMN.fullmatch(name):

@@ -12,7 +12,7 @@ _FIRST = re.compile(
     r"((?(1)[)\]）】][.:]?|(?:\.?\)|[.:．：、）]| [-–](?= ))))"
 )
 # After a letter and a full stop, these name a species.
-_EPITHETS = (
+_SPECIES = (
     "fumigatus flavus niger baumannii israelii lumbricoides duodenale phagocytophilum hydrophila "
     "cereus anthracis subtilis fragilis pertussis burgdorferi henselae microti dermatitidis "
     "cepacia malayi difficile diff albicans botulinum tetani perfringens diphtheriae trachomatis "
@@ -22,7 +22,7 @@ _EPITHETS = (
 # What follows a mark is an option. Neither "1.5", "B. cereus" nor "(A) and (B)" has one.
 _AN_OPTION = (
     rf"(?=\s*+[^\s,;|])(?!(?<=\d[.:．：])\d)(?!\s*+(?:and|or|&)\s)"
-    rf"(?!(?<=[A-Z]\.) ?(?:{_EPITHETS})\b)"
+    rf"(?!(?<=[A-Z]\.) ?(?:{_SPECIES})\b)"
 )
 _GAPS = (r"(?m:^)[ \t]*+(?:[-*•] )?", r"\|[ \t]*+", r"(?:(?<=[\s,;])|(?<=[\u2e80-\uffef]))", "")
 _HEADING = re.compile(r"(?:answer[ _]?)?(?:choices|options)\s*[:：]$", re.IGNORECASE)
@@ -37,55 +37,56 @@ class Listing:
     before: str
     options: list[str]
     first_number: int | None
-    last_mark: int  # where it ends
+    last_mark_end: int
     stray_mark: str | None  # one that comes twice, or after a gap in the series
 
 
 @lru_cache(maxsize=4096)
 def _mark(style: tuple[str, ...], place: int, gap: str) -> re.Pattern[str]:
-    """`style` is what `_FIRST` found."""
+    """The pattern for the mark of option `place`. `style` holds the groups of `_FIRST`."""
     bracket, word, first, close = style
     sign = str(place + 1) if first == "1" else chr(ord(first) + place)
     return re.compile(gap + re.escape(bracket + word + sign + close) + _AN_OPTION)
 
 
-def _marks_of(options: Sequence[str], places: Sequence[int]) -> list[re.Match[str] | None]:
-    first = _FIRST.match(options[places.index(0)].lstrip())
+def _marks_of(options: Sequence[str], places: Sequence[int]) -> list[re.Match[str]]:
+    """Match the mark that opens each option. Empty unless all have one, in one style."""
+    if not (first := _FIRST.match(options[places.index(0)].lstrip())):
+        return []
     pairs = zip(options, places, strict=True)
-    return [first and _mark(first.groups(""), place, r"\s*+").match(x) for x, place in pairs]
+    marks = [x for text, n in pairs if (x := _mark(first.groups(""), n, r"\s*+").match(text))]
+    return marks if len(marks) == len(options) else []
 
 
 def without_marks(options: tuple[str, ...]) -> tuple[str, ...]:
-    marks = list(filter(None, _marks_of(options, range(len(options)))))
-    if len(marks) < len(options):
-        return options
-    return tuple(mark.string[mark.end() :].lstrip() for mark in marks)
+    marks = _marks_of(options, range(len(options)))
+    return tuple(mark.string[mark.end() :].lstrip() for mark in marks) if marks else options
 
 
 def without_bare_letters(options: tuple[str, ...]) -> tuple[str, ...]:
-    """Such as "A Aspirin", "B Heparin", "C Warfarin". Not "A fibres", "B fibres", "C fibres"."""
+    """Take the letters off "A Aspirin", "B Heparin", ..., but not off "A fibres", "B fibres"."""
     firsts, rests = zip(*(re.split(r"\s+|$", x, maxsplit=1) for x in options), strict=True)
     in_sequence = firsts == tuple(LETTERS[: len(options)]) and all(rests)
     return rests if in_sequence and len(set(rests)) == len(options) > 2 else options
 
 
 def has_stray_marks(options: tuple[str, ...]) -> bool:
-    """Whether all have a letter's mark, but shuffled or with one left out."""
+    """Whether every option opens with a letter's mark, but shuffled or with one left out."""
     places = [LETTERS.find(option.lstrip(" ([")[:1].upper()) for option in options]
     if min(places) != 0 or max(places) > len(options) or len(set(places)) < len(options):
         return False
-    return places != list(range(len(options))) and all(_marks_of(options, places))
+    return places != list(range(len(options))) and bool(_marks_of(options, places))
 
 
 def listing_in(text: str) -> Listing | None:
-    """The series of marks that ends last: an earlier one lists findings or figures."""
+    """Find the series of marks that ends last: an earlier one lists findings or figures."""
     starts = list(_FIRST.finditer(text))[-_STARTS_TRIED:]
     found = [listing for start in reversed(starts) if (listing := _listing_from(start, text))]
-    return max(found, key=lambda listing: listing.last_mark, default=None)
+    return max(found, key=lambda listing: listing.last_mark_end, default=None)
 
 
 def _listing_from(start: re.Match[str], text: str) -> Listing | None:
-    """With marks that open lines, or else follow bars, or else spaces, or else anything."""
+    """Follow a series whose marks open lines, or else follow bars, spaces or anything."""
     style = start.groups("")
     if not _mark(style, 0, "").match(text, start.start()):
         return None
@@ -111,7 +112,7 @@ def _listing_from(start: re.Match[str], text: str) -> Listing | None:
         before=_without_heading(text[: start.start()].rstrip().removesuffix("\n-").rstrip()),
         options=options,
         first_number=1 if start[3] == "1" else None,
-        last_mark=marks[-1].end(),
+        last_mark_end=marks[-1].end(),
         stray_mark=next((stray[0].strip("| \t") for stray in strays if stray), None),
     )
 

@@ -25,7 +25,7 @@ class Options:
     keys: tuple[str, ...] = ()  # their columns' names, or their keys in a mapping
     marked: tuple[str, ...] = ()  # the texts as they were, if marks were taken off
     were_split: bool = False
-    question: str | None = None  # what is left of it, if they stood inside it
+    question: str | None = None  # the question without them, if they stood inside it
 
 
 def read_options(record: Record, layout: Layout, dataset: DatasetSettings) -> Options:

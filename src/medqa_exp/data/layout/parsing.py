@@ -15,11 +15,13 @@ from medqa_exp.data.layout.surroundings import image_sign, with_passage
 from medqa_exp.data.questions import Item, Pool, Question
 from medqa_exp.data.readers.rows import BadField, FileRows, as_text, check_sizes, is_blank
 
+_STRAY_MARKS = "have marks out of sequence, which stay; an answer's letter is a position"
+
 
 def parse(
     table: FileRows, dataset: DatasetSettings, pool: Pool, *, verbatim: bool
 ) -> tuple[list[Question], str, list[str]]:
-    """The questions in file order, what was recognised, in words, and the warnings."""
+    """Return the questions in file order, the layout in words, and the warnings."""
     dataset = replace(dataset, keep_marks=dataset.keep_marks or verbatim)
     table = records_of(table, dataset.columns)
     table.rows = [(number, flattened(record)) for number, record in table.rows]
@@ -41,15 +43,15 @@ def parse(
             raise table.refuse(problems) from None
         raise
 
-    questions, changes = [], Counter[str]()
+    questions, n_cut = [], 0
     for index, (number, row) in enumerate(rows):
         try:
             record, options = row.record, row.options
             text = whole = as_text(layout.question, record[layout.question])
             if not verbatim:
                 text = options.question or without_repeated_options(whole, options.texts)
-            changes["options cut from the end of"] += text != whole
-            changes["marks taken off the options of"] += bool(options.marked)
+            if text != whole:
+                n_cut += 1
             text = with_passage(text, record, layout.context)
             item = Item(pool.item_id(dataset.name, index), text, options.texts)
             subject, own_id = (_name(record.get(x or "")) for x in (layout.subject, layout.id))
@@ -59,8 +61,12 @@ def parse(
     if problems:
         raise table.refuse(sorted(problems))
     warnings = table.warnings + ([] if verbatim else _doubts(table, rows, questions))
-    changed = (f"{what} {count} questions" for what, count in changes.items() if count)
-    return questions, "; ".join([table.format, str(layout), str(key), *changed]), warnings
+    recognised = f"{table.format}; {layout}; {key}"
+    if n_cut:
+        recognised += f"; options cut from the end of {n_cut} questions"
+    if n_marked := sum(1 for _, row in rows if row.options.marked):
+        recognised += f"; marks taken off the options of {n_marked} questions"
+    return questions, recognised, warnings
 
 
 def _layout(table: FileRows, dataset: DatasetSettings) -> Layout:
@@ -97,7 +103,7 @@ def _name(value: Any) -> str | None:
 
 
 def _doubts(table: FileRows, rows: list[tuple[int, Row]], questions: list[Question]) -> list[str]:
-    """What a reader of the score should know, with a count and the first such row."""
+    """Describe each kind of doubtful question, with a count and the first such row."""
     split = Counter(len(row.options.texts) for _, row in rows if row.options.were_split)
     usual = max(split, key=split.__getitem__, default=0)
     found: dict[str, list[int]] = {}
@@ -108,9 +114,7 @@ def _doubts(table: FileRows, rows: list[tuple[int, Row]], questions: list[Questi
         if options.were_split and len(options.texts) != usual:
             doubts.append(f"were not split into the usual {usual} options: check them")
         if has_stray_marks(options.texts):
-            doubts.append(
-                "have marks out of sequence, which stay; an answer's letter is a position"
-            )
+            doubts.append(_STRAY_MARKS)
         for doubt in doubts:
             found.setdefault(doubt, []).append(number)
     return [

@@ -1,10 +1,10 @@
 """From a file's rows to flat records: the header of a grid, and nested fields."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import astuple, replace
 
 from medqa_exp.base.errors import MedqaError
+from medqa_exp.base.ordering import grouped
 from medqa_exp.config.schema import Columns, as_list
 from medqa_exp.data.layout.fields import IN_A_HEADER, OPTIONS, QUESTION, Record, leaf, plain
 from medqa_exp.data.questions import LETTERS
@@ -14,23 +14,23 @@ _TITLE_ROWS = 20
 
 
 def records_of(table: FileRows, columns: Columns) -> FileRows:
-    """Only rows with nothing in them are left out."""
+    """Turn every row into a dict. Only rows with nothing in them are left out."""
     if table.is_grid:
         return _name_cells(table, columns)
-    if bad := [
-        (n, "not a JSON object") for n, row in table.rows if not isinstance(row, dict | None)
-    ]:
+    bad = [(n, "not a JSON object") for n, row in table.rows if not isinstance(row, dict | None)]
+    if bad:
         raise table.refuse(bad)
     rows = [(n, row) for n, row in table.rows if row and not all(map(is_blank, row.values()))]
     return replace(table, rows=rows)
 
 
 def joined(source: str, tables: Sequence[FileRows], columns: Columns) -> FileRows:
-    """The records of several files, each under its own header."""
+    """Join the records of several files, each read under its own header."""
     parts = [records_of(table, columns) for table in tables]
     if len(parts) == 1:
         return replace(parts[0], source=source)
-    whole = FileRows.of_records(source, parts[0].format, (x for y in parts for _, x in y.rows))
+    records = (record for part in parts for _, record in part.rows)
+    whole = FileRows.of_records(source, parts[0].format, records)
     for part in parts:
         whole.warnings += part.warnings
         whole.repeated |= part.repeated
@@ -38,7 +38,7 @@ def joined(source: str, tables: Sequence[FileRows], columns: Columns) -> FileRow
 
 
 def flattened(record: Record) -> Record:
-    """With its nested fields under names such as `data.Question`."""
+    """Add a record's nested fields under names such as `data.Question`."""
     flat = dict(record)
     for name, value in record.items():
         if isinstance(value, dict) and plain(name) not in OPTIONS:
@@ -94,19 +94,16 @@ def _header(rows: list[tuple[int, list]], named: set[str]) -> int | None:
 
 
 def _repeated(names: list[str], rows: list[list]) -> dict[str, list[int]]:
-    numbers = defaultdict(list)
-    for number, name in enumerate(names, 1):
-        numbers[name].append(number)
+    """Find the names that stand over several columns which differ, with the columns' numbers."""
     return {
-        name: some
-        for name, some in numbers.items()
-        if len(some) > 1
-        and any(x[n - 1 : n] != x[some[0] - 1 : some[0]] for x in rows for n in some)
+        names[first]: [place + 1 for place in (first, *others)]
+        for first, *others in grouped(range(len(names)), names.__getitem__)
+        if any(x[n : n + 1] != x[first : first + 1] for n in others for x in rows)
     }
 
 
 def _as_mmlu(table: FileRows, rows: list[tuple[int, list]]) -> list[tuple[int, list]]:
-    """Rows of question, options and answer, with the answer moved to the second place."""
+    """Move each row's last cell, the answer, to the second place, before the options."""
     trimmed = []
     for number, cells in rows:
         used = [place for place, cell in enumerate(cells) if not is_blank(cell)]

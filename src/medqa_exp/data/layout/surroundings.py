@@ -9,16 +9,16 @@ from medqa_exp.data.layout.printed import looks_printed, read_printed
 from medqa_exp.data.readers.rows import BadField, as_text
 
 _IMAGE_WORDS = re.compile(r"\b(?:image|img|figure|fig|picture|pic|photo)(?:s|path|url|file)?\b")
-_AFTERWARDS = re.compile(r"\b(?:exp|explanation|solution|rationale)\b")
+_EXPLANATION_WORDS = re.compile(r"\b(?:exp|explanation|solution|rationale)\b")
 _IMAGE_MARKUP = re.compile(
     r"!\[[^]\[]*+\]\(|<(?:img|image)\b|\[(?:image|img) ?\d*\]|\.(?<=\w\.)(?:png|jpe?g|gif)\b",
     re.IGNORECASE,
 )
-_NONE = {"false", "no", "n", "0", "0.0", "none", "null", "nan", "na", "n/a", "-"}
+_NO_IMAGE = {"false", "no", "n", "0", "0.0", "none", "null", "nan", "na", "n/a", "-"}
 
 
 def with_passage(question: str, record: Record, fields: list[str]) -> str:
-    """Each paragraph on a line of its own, before a question that does not hold it already."""
+    """Put each paragraph on a line before the question, unless the question holds it already."""
     paragraphs = [text for name in fields for text in _paragraphs(name, record.get(name))]
     return "\n".join([*(x for x in dict.fromkeys(paragraphs) if x not in question), question])
 
@@ -43,9 +43,10 @@ def _paragraphs(name: str, value: Any) -> list[str]:
 
 
 def image_sign(record: Record, texts: tuple[str, ...]) -> str | None:
-    """What shows that the question comes with an image."""
+    """Say what shows that the question comes with an image, if anything does."""
     for name, value in record.items():
-        if _names_images(name) and not is_empty(value) and str(value).strip().lower() not in _NONE:
+        is_filled = _names_images(name) and not is_empty(value)
+        if is_filled and str(value).strip().lower() not in _NO_IMAGE:
             return f"field {name!r}"
     return "a link in the text" if any(map(_IMAGE_MARKUP.search, texts)) else None
 
@@ -53,4 +54,4 @@ def image_sign(record: Record, texts: tuple[str, ...]) -> str | None:
 @lru_cache(maxsize=4096)
 def _names_images(field: str) -> bool:
     words = " ".join(re.findall("[A-Z]?[a-z]+|[A-Z]+", field)).lower()
-    return bool(_IMAGE_WORDS.search(words)) and not _AFTERWARDS.search(words)
+    return bool(_IMAGE_WORDS.search(words)) and not _EXPLANATION_WORDS.search(words)

@@ -1,4 +1,4 @@
-"""`datasets` stores a class as a number and lists the names apart. The name is the value."""
+"""`datasets` stores a class as a number and lists the names apart. This puts the names back."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from medqa_exp.data.readers.rows import FileRows, Number
 
 
 class ClassName(str):
-    """One of a column's class names, which knows the others."""
+    """A class's name, with all the class names of its column in `names`."""
 
     names: list[str]
 

@@ -20,19 +20,14 @@ def read_delimited(text: str, source: str, fewest_columns: int) -> FileRows:
     delimiter = hint[1] if hint else max(_DELIMITERS, key=regularity)
     table = FileRows(source, _DELIMITERS[delimiter], "row", [], is_grid=True)
     check_cells(source, text.count(delimiter))
-    # After ", " throughout, a quoted cell opens behind the space.
+    # If a space follows every delimiter, a quoted cell opens behind that space.
     first = text[:1000].partition("\n")[0]
     gaps = first.count(delimiter)
-    spaced = (
-        delimiter != "\t"
-        and gaps >= fewest_columns - 1
-        and len(re.findall(rf"\S[{delimiter}] ", first)) == gaps
-    )
+    padded_gaps = len(re.findall(rf"\S[{delimiter}] ", first))
+    spaced = delimiter != "\t" and padded_gaps == gaps >= fewest_columns - 1
     number = 0
+    rows = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=spaced)
     try:
-        rows = csv.reader(
-            io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=spaced
-        )
         for number, cells in enumerate(rows, 1):
             if any(cells) and not (hint and number == 1):
                 table.rows.append((number, cells))

@@ -1,16 +1,18 @@
 """A local file: its bytes, its text and its format."""
 
 import hashlib
+import io
+import json
 import re
 from functools import partial
 from pathlib import Path
 
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.data.readers import rows as limits
+from medqa_exp.data.readers.class_labels import with_class_names
 from medqa_exp.data.readers.delimited import read_delimited
 from medqa_exp.data.readers.json_text import read_json
-from medqa_exp.data.readers.parquet import read_parquet
-from medqa_exp.data.readers.rows import FileRows, RowSource, over_limit
+from medqa_exp.data.readers.rows import FileRows, RowSource
 from medqa_exp.data.readers.xlsx import read_xlsx
 
 _NOT_READ = {b"\xd0\xcf\x11\xe0": "an old .xls or an encrypted workbook", b"\x1f\x8b": "compressed"}
@@ -25,7 +27,7 @@ _ONLY_IF_NAMED = ("cp932", "cp949", "big5hkscs", "cp1251")
 def open_file(
     path: Path, key: str, encoding: str | None, fewest_columns: int = 3, name: str = ""
 ) -> RowSource:
-    """The bytes are read once, so the hash and the rows agree. `key` is the path's setting."""
+    """Read the bytes once, so that hash and rows agree. `key` is the path's setting."""
     try:
         with path.open("rb") as file:
             # A pipe or a device reports no size, so the read has a bound of its own.
@@ -34,9 +36,9 @@ def open_file(
     except OSError as error:
         raise MedqaError(f"{path} cannot be read: {error.strerror}. Check {key}.") from error
     if too_big or len(content) > limits.MAX_FILE_BYTES:
-        raise over_limit(str(path), "the file's size", f"{limits.MAX_FILE_BYTES >> 20} MiB")
+        raise limits.over_limit(str(path), "the file's size", f"{limits.MAX_FILE_BYTES >> 20} MiB")
     sha256 = hashlib.sha256(content).hexdigest()
-    setting = key.partition(".")[0] + ".encoding" if "." in key else ""  # a flag has none
+    setting = key.partition(".")[0] + ".encoding" if "." in key else ""  # none for --slices
     read = partial(_read, content, name or str(path), encoding, setting, fewest_columns)
     return RowSource(name or str(path), sha256, read)
 
@@ -46,7 +48,7 @@ def _read(
 ) -> FileRows:
     """The content decides the format: JSON Lines are often named .json, and TSV .csv."""
     if content.startswith(b"PAR1"):
-        return read_parquet(content, source)
+        return _read_parquet(content, source)
     if content.startswith(b"PK\x03\x04"):
         return read_xlsx(content, source, fewest_columns)
     for start, kind in _NOT_READ.items():
@@ -63,7 +65,7 @@ def _read(
         ) from error
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")  # inside cells too
     suffix = Path(source).suffix.lower()
-    looks_like_json = _JSON_START.match(text) and suffix not in (".csv", ".tsv")
+    looks_like_json = bool(_JSON_START.match(text)) and suffix not in (".csv", ".tsv")
     is_json = looks_like_json or suffix in (".json", ".jsonl", ".ndjson")
     rows = read_json(text, source) if is_json else read_delimited(text, source, fewest_columns)
     if not encoding and used in _GUESSED:
@@ -88,3 +90,23 @@ def _encoding_of(content: bytes) -> str:
         compat_names=False,
     )["encoding"]
     return found if found in (*_CERTAIN, *_GUESSED) else "utf-8"
+
+
+def _read_parquet(content: bytes, source: str) -> FileRows:
+    import pyarrow.parquet
+
+    with limits.unpacking(source, "Parquet"):
+        meta = pyarrow.parquet.read_metadata(io.BytesIO(content))
+        groups = [meta.row_group(index) for index in range(meta.num_row_groups)]
+        chunks = [group.column(i) for group in groups for i in range(group.num_columns)]
+        limits.check_unpacked(source, sum(chunk.total_uncompressed_size for chunk in chunks))
+        limits.check_cells(source, sum(chunk.num_values for chunk in chunks))
+        # A dictionary stores a repeated text once, so the metadata can understate the size.
+        file, records, size = pyarrow.parquet.ParquetFile(io.BytesIO(content)), [], 0
+        for batch in file.iter_batches(256):
+            size += batch.nbytes
+            limits.check_unpacked(source, size)
+            records += batch.to_pylist(maps_as_pydicts="strict")
+        noted = json.loads((file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+        table = FileRows.of_records(source, "Parquet", records)
+        return with_class_names(table, noted.get("info", {}).get("features") or {})

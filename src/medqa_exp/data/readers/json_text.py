@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable
-from itertools import islice
 from typing import Any
 
 from medqa_exp.data.readers import rows as limits
@@ -31,8 +30,8 @@ def read_json(text: str, source: str) -> FileRows:
     lines = text.split("\n")  # not splitlines(): U+2028 may stand inside a string
     first = next((line.strip() for line in lines if line.strip()), "")
     # A document over several lines opens a bracket that its first line does not close.
-    whole = first.startswith("[") or not any(_is_record(line) for line in islice(lines, 20))
-    if whole or first == "{":
+    has_records = any(x.startswith("{") and x.rstrip().endswith("}") for x in lines[:20])
+    if first.startswith("[") or first == "{" or not has_records:
         lines = [text]
     problems = []
     for number, line in enumerate(lines, 1):
@@ -54,10 +53,6 @@ def read_json(text: str, source: str) -> FileRows:
     if len(table.rows) == 1:
         return FileRows.of_records(source, "JSON", _records_in(table.rows[0][1]))
     return table
-
-
-def _is_record(line: str) -> bool:
-    return line.startswith("{") and line.rstrip().endswith("}")
 
 
 def _has_question(names: Iterable[str]) -> bool:

@@ -22,7 +22,7 @@ Section = list[tuple[str, str]]  # each token's kind and text
 
 @lru_cache(maxsize=256)
 def _sections(format: str) -> list[Section]:
-    """For positive numbers, negative ones, zero and text."""
+    """Split a format into its sections: for positive numbers, negative ones, zero and text."""
     sections: list[Section] = [[]]
     for token in _TOKEN.finditer(format):
         if (kind := str(token.lastgroup)) == "end":
@@ -53,8 +53,8 @@ def shown_number(value: float, format: str) -> str:
     written = [_WRITERS[kind](size, text) if kind in _WRITERS else text for kind, text in section]
     if not (shown := "".join(written).strip()):
         raise ValueError
-    is_negative = value < 0 and len(sections) == 1 and re.search("[1-9]", shown)
-    return "-" + shown if is_negative else shown
+    needs_minus = value < 0 and len(sections) == 1 and bool(re.search("[1-9]", shown))
+    return "-" + shown if needs_minus else shown
 
 
 def _digits(size: Decimal, pattern: str) -> str:

@@ -1,5 +1,6 @@
 """What a file holds before its layout is known, and the limits that every format obeys."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -43,7 +44,7 @@ class FileRows:
 
 @dataclass(frozen=True)
 class RowSource:
-    """Rows that are at hand, and not parsed yet."""
+    """A file or a split that has been found. `read` parses it."""
 
     name: str
     sha256: str | None  # of the file, if it is one
@@ -73,6 +74,7 @@ def check_cells(source: str, count: int) -> None:
 
 @contextmanager
 def unpacking(source: str, kind: str) -> Iterator[None]:
+    """Report any error of a library that opens the file as damage to the file."""
     try:
         yield
     except MedqaError:
@@ -116,15 +118,12 @@ def is_blank(value: Any) -> bool:
 
 
 def as_text(name: str, value: Any) -> str:
-    """A field's value as text, or the reason why it is none."""
+    """Return a field's value as text, or raise BadField."""
     if isinstance(value, Unreadable):
         raise BadField(name, value.why)
     if isinstance(value, dict | list | tuple | bytes):
         raise BadField(name, f"should be text, but holds a {type(value).__name__}")
     text = str(value)
-    if not text.isascii():
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            raise BadField(name, "holds half of a character (a lone surrogate)") from None
+    if not text.isascii() and re.search("[\ud800-\udfff]", text):
+        raise BadField(name, "holds half of a character (a lone surrogate)")
     return text

@@ -10,25 +10,19 @@ from functools import partial
 from typing import Any
 
 from medqa_exp.base.errors import MedqaError
+from medqa_exp.data.readers import rows as limits
 from medqa_exp.data.readers.number_formats import shown_number, shown_text
-from medqa_exp.data.readers.rows import (
-    FileRows,
-    Number,
-    Unreadable,
-    check_cells,
-    check_unpacked,
-    unpacking,
-)
+from medqa_exp.data.readers.rows import FileRows, Number, Unreadable
 
 _NEVER_COMPUTED = "#NEVER-COMPUTED"
 _ORDINALS = ("st", "nd", "rd", "th")
-_SMALL = "0123456789+-\u2212\u2013=()"
+_SCRIPTABLE = "0123456789+-\u2212\u2013=()"
 _SCRIPTS = {
-    b"superscript": dict(zip(_SMALL, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾", strict=True)),
-    b"subscript": dict(zip(_SMALL, "₀₁₂₃₄₅₆₇₈₉₊₋₋₋₌₍₎", strict=True)),
+    b"superscript": dict(zip(_SCRIPTABLE, "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻⁼⁽⁾", strict=True)),
+    b"subscript": dict(zip(_SCRIPTABLE, "₀₁₂₃₄₅₆₇₈₉₊₋₋₋₌₍₎", strict=True)),
 }
 # In a sheet's XML, whose tags some programs give a prefix.
-_RAISED = re.compile(
+_SCRIPT_RUN = re.compile(
     rb"""(vertAlign val=["'](superscript|subscript)["'][^<]*+"""
     rb"(?:<(?!/?(?:\w+:)?[rt]\b)[^<]*+){0,20}+<(?:\w+:)?t\b[^<>]*+>)([^<]*+)"
 )
@@ -41,10 +35,10 @@ _FORMULA = re.compile(
 def read_xlsx(content: bytes, source: str, fewest_columns: int) -> FileRows:
     import openpyxl
 
-    with unpacking(source, "xlsx"), warnings.catch_warnings(action="ignore"):
+    with limits.unpacking(source, "xlsx"), warnings.catch_warnings(action="ignore"):
         archive = zipfile.ZipFile(io.BytesIO(content))
-        check_unpacked(source, sum(part.file_size for part in archive.infolist()))
-        book = openpyxl.load_workbook(_spelled_out(archive), read_only=True, data_only=True)
+        limits.check_unpacked(source, sum(part.file_size for part in archive.infolist()))
+        book = openpyxl.load_workbook(_rewritten(archive), read_only=True, data_only=True)
         sheets = {
             sheet.title: _rows(sheet, source)
             for sheet in book.worksheets
@@ -66,14 +60,14 @@ def read_xlsx(content: bytes, source: str, fewest_columns: int) -> FileRows:
     return table
 
 
-def _spelled_out(archive: zipfile.ZipFile) -> io.BytesIO:
-    """A copy that has in its cells' values what openpyxl's streaming reader would lose."""
+def _rewritten(archive: zipfile.ZipFile) -> io.BytesIO:
+    """Write superscripts and uncomputed formulas into the values, or openpyxl would lose them."""
     parts = {name: archive.read(name) for name in archive.namelist()}
     is_stale = bool(re.search(rb'fullCalcOnLoad="(1|true)"', parts.get("xl/workbook.xml", b"")))
-    with zipfile.ZipFile(copy := io.BytesIO(), "w") as spelled:
+    with zipfile.ZipFile(copy := io.BytesIO(), "w") as rewritten:
         for name, part in parts.items():
-            text = _RAISED.sub(_as_characters, part)
-            spelled.writestr(name, _FORMULA.sub(partial(_computed, is_stale), text))
+            text = _SCRIPT_RUN.sub(_as_characters, part)
+            rewritten.writestr(name, _FORMULA.sub(partial(_flag_uncomputed, is_stale), text))
     return copy
 
 
@@ -87,8 +81,8 @@ def _as_characters(run: re.Match[bytes]) -> bytes:
     return run[1] + html.escape(text).encode()
 
 
-def _computed(is_stale: bool, cell: re.Match[bytes]) -> bytes:
-    """A program that writes a formula stores no value, or a 0 and a request to compute it."""
+def _flag_uncomputed(is_stale: bool, cell: re.Match[bytes]) -> bytes:
+    """Turn a formula into an error if it has no value, or only a 0 and a request to compute it."""
     value, is_text = cell["value"], b't="str"' in cell["attributes"]
     if (value or (is_text and value is not None)) and not (is_stale and value == b"0"):
         return cell[0]
@@ -103,8 +97,8 @@ def _rows(sheet: Any, source: str) -> list[tuple[int, list[Any]]]:
         values = [_shown(cell) for cell in row]
         cells += len(values) + 1
         size += sum(len(value) for value in values if isinstance(value, str))
-        check_cells(source, cells)
-        check_unpacked(source, size)
+        limits.check_cells(source, cells)
+        limits.check_unpacked(source, size)
         while values and values[-1] == "":
             values.pop()
         if values:
@@ -113,9 +107,9 @@ def _rows(sheet: Any, source: str) -> list[tuple[int, list[Any]]]:
 
 
 def _shown(cell: Any) -> Any:
-    value, retype = cell.value, "format the cell as text and retype it"
-    if value is None:
+    if (value := cell.value) is None:
         return ""
+    form, retype = cell.number_format, "format the cell as text and retype it"
     if value == _NEVER_COMPUTED:
         return Unreadable("is a formula with no stored value; save the file from a spreadsheet")
     if cell.data_type == "e" and value != "#N/A":
@@ -125,10 +119,8 @@ def _shown(cell: Any) -> Any:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, str):
-        return shown_text(re.sub(r"(_x000D_|\r)\n?", "\n", value), cell.number_format)
+        return shown_text(re.sub(r"(_x000D_|\r)\n?", "\n", value), form)
     try:
-        return Number(shown_number(value, cell.number_format))
+        return Number(shown_number(value, form))
     except ValueError:
-        return Unreadable(
-            f"has the number format {cell.number_format}, which is not read; {retype}"
-        )
+        return Unreadable(f"has the number format {form}, which is not read; {retype}")
