@@ -21,7 +21,7 @@ DECODER = json.JSONDecoder(parse_int=float, strict=False)
 PACKED = {b"PAR1": "parquet", b"\xff\xff\xff\xff": "arrow", b"ARROW1": "feather"}
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh": "bz2"}
 _ARCHIVES = (b"PK\x03\x04", b"%PDF", b"\xfd7zXZ")
-_MARKED = {"utf-8-sig", "utf-16", "utf-32"}  # json.detect_encoding's names for a byte order mark
+_WITH_BOM = {"utf-8-sig", "utf-16", "utf-32"}  # json.detect_encoding's names for a byte order mark
 _HEAD_BYTES = 2**16
 _FIRST_LINE_BYTES = 2**22
 _MOST_NAMED = 5
@@ -57,7 +57,7 @@ class Corpus:
 
 
 class _Unsearchable(Exception):
-    """The cause and the fix."""
+    """One file cannot be searched. The message gives the cause and the fix."""
 
 
 def open_corpus(paths: Sequence[Path], encoding: str | None) -> Corpus:
@@ -94,9 +94,8 @@ def listed(names: Sequence[str]) -> str:
 
 def is_binary(text: str) -> bool:
     """Text may hold a stray control character. Packed numbers hold one in ten or more."""
-    return (
-        text.count("\0") > 1 + len(text) / 500 or len(_CONTROL.findall(text)) > 1 + len(text) / 30
-    )
+    has_nulls = text.count("\0") > 1 + len(text) / 500
+    return has_nulls or len(_CONTROL.findall(text)) > 1 + len(text) / 30
 
 
 def _walk(
@@ -136,7 +135,7 @@ def _check_fetched(path: Path, seen: set[Path]) -> None:
 
 
 def _recognised(path: Path, named: str | None) -> File:
-    """By its content, since JSON Lines go by many names."""
+    """Tell a file's format by its content, since JSON Lines go by many names."""
     with path.open("rb") as raw:
         start = raw.read(4)
     codec = next((name for magic, name in _CODECS.items() if start.startswith(magic)), None)
@@ -162,8 +161,11 @@ def _recognised(path: Path, named: str | None) -> File:
 
 
 def _encoding(head: bytes, named: str | None) -> str:
-    """UTF-16 and UTF-32 need their mark: without it, token ids would pass for them."""
-    if (marked := json.detect_encoding(head)) in _MARKED:
+    """A byte order mark decides, or else the user. A wrong guess could hide a copy.
+
+    chardet would see only the head, and without a mark it could take token ids for UTF-16.
+    """
+    if (marked := json.detect_encoding(head)) in _WITH_BOM:
         return marked
     # One --encoding serves a whole corpus, and must not garble its files that are in UTF-8.
     encoding = codecs.lookup(named or "utf-8").name
@@ -185,9 +187,8 @@ def _text_format(head: str, suffixes: set[str]) -> str:
         if isinstance(first, dict) and len(line) < _HEAD_BYTES:
             return "json lines"
     is_page = head[:20].lower().startswith(("<!doctype html", "<html"))
-    if (head and suffixes & {".parquet", ".arrow", ".feather"}) or (
-        is_page and suffixes & {".json", ".jsonl", ".ndjson"}
-    ):
+    is_misnamed = is_page and not suffixes.isdisjoint({".json", ".jsonl", ".ndjson"})
+    if is_misnamed or (head and suffixes & {".parquet", ".arrow", ".feather"}):
         raise _Unsearchable("not what its name says, as after a failed download. Fetch it again")
     if suffixes & {".jsonl", ".ndjson"}:  # unless it is misnamed, its first line is long or damaged
         return "json" if line.startswith("[") or line.strip() == "{" else "json lines"

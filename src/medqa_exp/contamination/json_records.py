@@ -33,16 +33,16 @@ class JsonRecords:
         return self._chars_before + self._at
 
     def __iter__(self) -> Iterator[Any]:
-        while self._next_sign():
+        while self._peek():
             yield from self._records("", opened="[{", is_element=True)
 
     def _records(self, key: str, opened: str, *, is_element: bool) -> Iterator[Any]:
-        """Those of the next value, which is taken apart if it starts with one of `opened`."""
-        sign = self._next_sign()
-        is_opened = sign in set(opened) and not _LIST_OF_NUMBERS.match(self._buffer, self._at)
-        value = _TOO_LARGE if is_opened else self._value(may_open=sign in ("[", "{"))
+        """Yield the next value's records. It is taken apart if it starts with one of `opened`."""
+        char = self._peek()
+        is_opened = char in set(opened) and not _LIST_OF_NUMBERS.match(self._buffer, self._at)
+        value = _TOO_LARGE if is_opened else self._value(may_open=char in ("[", "{"))
         if value is _TOO_LARGE:
-            yield from self._elements(key) if sign == "[" else self._members()
+            yield from self._elements(key) if char == "[" else self._members()
         elif is_element and (isinstance(value, dict) or not key):
             yield value
         elif is_element or isinstance(value, (str, list, dict)) or may_be_question(key):
@@ -54,21 +54,21 @@ class JsonRecords:
 
     def _members(self) -> Iterator[Any]:
         for _ in self._parts("}"):
-            if self._next_sign() != '"':
+            if self._peek() != '"':
                 raise self._invalid("Expecting a key", self._at)
             key = self._value(may_open=False)
-            self._pass(":")
+            self._expect(":")
             yield from self._records(key, "" if may_be_question(key) else "[", is_element=False)
 
     def _parts(self, closing: str) -> Iterator[None]:
-        """Stops before each element or member, for the caller to read it."""
+        """Pause before each element or member, for the caller to read it."""
         self._at += 1
-        if self._next_sign() != closing:
+        if self._peek() != closing:
             yield
-            while self._next_sign() == ",":
+            while self._peek() == ",":
                 self._at += 1
                 yield
-        self._pass(closing)
+        self._expect(closing)
 
     def _value(self, *, may_open: bool) -> Any:
         while True:
@@ -85,20 +85,20 @@ class JsonRecords:
                     self._at = end
                     return value
 
-    def _next_sign(self) -> str:
+    def _peek(self) -> str:
         """The next character that is no space, or "" at the end."""
         while True:
             self._at += len(_SPACE.match(self._buffer, self._at)[0])  # type: ignore[index]
             if self._at + _LOOKAHEAD < len(self._buffer) or not self._read_more():
                 return self._buffer[self._at : self._at + 1]
 
-    def _pass(self, sign: str) -> None:
-        if self._next_sign() != sign:
-            raise self._invalid(f"Expecting {sign!r}", self._at)
+    def _expect(self, char: str) -> None:
+        if self._peek() != char:
+            raise self._invalid(f"Expecting {char!r}", self._at)
         self._at += 1
 
     def _read_more(self) -> bool:
-        """What is pending doubles, so that a long value is not decoded over and over."""
+        """Double the unread text, so that a long value is not decoded over and over."""
         if more := self._text.read(max(READ_CHARS, len(self._buffer) - self._at)):
             self._chars_before += self._at
             self._lines_before += self._buffer.count("\n", 0, self._at)

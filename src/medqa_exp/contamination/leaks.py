@@ -22,12 +22,12 @@ from medqa_exp.data.questions import Item
 
 COLUMNS = ("item_id", "leak", "file", "record", "share")  # of the tables that are written
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_ALONE = 8  # pieces that are searched before workers could have started
+_FEW_PIECES = 8  # so few are searched sooner than workers could start
 
 
 @dataclass
 class Findings:
-    """Of one piece."""
+    """What the search found in one piece of a file."""
 
     file: str
     hits: list[Hit] = field(default_factory=list)
@@ -37,8 +37,8 @@ class Findings:
 
 
 def search(items: Sequence[Item], pieces: Iterable[Piece], workers: int) -> Iterator[Findings]:
-    """In the corpus's order. A file of token ids ends the search, since it was not read."""
-    for file, findings in groupby(_searched(items, pieces, workers), lambda found: found.file):
+    """Yield findings in the corpus's order. A file of token ids is refused, as it hides text."""
+    for file, findings in groupby(_search_all(items, pieces, workers), lambda found: found.file):
         amounts = Amounts()
         for found in findings:
             amounts.add(found.amounts)
@@ -46,11 +46,11 @@ def search(items: Sequence[Item], pieces: Iterable[Piece], workers: int) -> Iter
         amounts.check(file)
 
 
-def _searched(items: Sequence[Item], pieces: Iterable[Piece], workers: int) -> Iterator[Findings]:
+def _search_all(items: Sequence[Item], pieces: Iterable[Piece], workers: int) -> Iterator[Findings]:
     """Only a few pieces a worker are in memory at a time."""
     stream = iter(pieces)
-    head = list(islice(stream, _ALONE + 1))
-    if workers == 1 or len(head) <= _ALONE:
+    head = list(islice(stream, _FEW_PIECES + 1))
+    if workers == 1 or len(head) <= _FEW_PIECES:
         matcher = Matcher(items)
         yield from (search_piece(matcher, piece) for piece in chain(head, stream))
         return
@@ -110,7 +110,7 @@ def _search_text(matcher: Matcher, piece: Piece, found: Findings) -> None:
 
 
 def _search_lines(matcher: Matcher, piece: Piece, found: Findings) -> None:
-    """Damaged lines are one text, since a raw line break in a string makes two of them."""
+    """Damaged lines are searched as one text, since a raw line break splits a string in two."""
     records, damaged = [], dict[int, str]()
     for number, line in enumerate(piece.content.split("\n"), piece.first):
         try:
@@ -146,11 +146,11 @@ def _search_records(matcher: Matcher, records: Iterable[tuple[int, Any]], found:
         if turn := contents.lone_turn(record):
             lone_turns[number] = turn
     if len(lone_turns) > 1:
-        _search_across(matcher, lone_turns, found)
+        _search_across_records(matcher, lone_turns, found)
 
 
-def _search_across(matcher: Matcher, turns: dict[int, str], found: Findings) -> None:
-    """A copy in a chat with a record a turn. It is reported where it starts."""
+def _search_across_records(matcher: Matcher, turns: dict[int, str], found: Findings) -> None:
+    """Find copies that span records, where each is one turn. They count where they start."""
     numbers, ends = list(turns), list(accumulate(len(turn) + 1 for turn in turns.values()))
     alone = {(hit.question, hit.record): hit for hit in found.hits}
     for copy in Document("\n".join(turns.values())).copies(matcher):

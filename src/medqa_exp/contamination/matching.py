@@ -15,7 +15,7 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from medqa_exp.data.questions import Item, question_key
 
-Match = tuple[int, int, int]  # a gram, and where it starts and ends
+Match = tuple[int, int, int]  # an n-gram's number, and where it starts and ends
 GRAM_WORDS = 5
 STOCK_QUESTIONS = 5  # a gram that more questions share is a stock phrase, and counts for none
 FEW_GRAMS = 12  # a question with fewer is a near copy only beside its options
@@ -29,16 +29,17 @@ _WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
 
 
 def letters_of(text: str) -> bytes:
-    """Case-folded, and without the spaces, digits, signs and accents that a copy may change."""
+    """Fold the case, and drop the spaces, digits, signs and accents that a copy may change."""
     letters = text.encode(errors="ignore").translate(_LOWER, _NOT_LETTERS)
     if not letters.isascii():  # a few replacements are far quicker than str.translate
-        for change in filter(None, map(_change, set(letters.translate(None, _ASCII).decode()))):
+        others = set(letters.translate(None, _ASCII).decode())
+        for change in filter(None, map(_replacement, others)):
             letters = letters.replace(*change)
     return letters
 
 
 @cache
-def _change(character: str) -> tuple[bytes, bytes] | None:
+def _replacement(character: str) -> tuple[bytes, bytes] | None:
     plain = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold())
     plain = "".join(filter(str.isalpha, plain))
     return None if plain == character else (character.encode(), plain.encode())
@@ -57,7 +58,7 @@ class Copy(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Sought:
+class _IndexedQuestion:
     key: str
     letters: bytes
     options: list[bytes]
@@ -65,13 +66,15 @@ class _Sought:
 
     @cached_property
     def fewest(self) -> int:
-        """The grams that a copy must have."""
+        """How many of the question's n-grams a copy must have."""
         return math.ceil(self.n_grams / (2 if self.n_grams >= FEW_GRAMS else 4))
 
     def is_near(self, letters: bytes, start: int, count: int) -> bool:
         """A short question says little by itself, so most of its options must stand by it."""
-        if count < self.fewest or self.n_grams >= FEW_GRAMS:
-            return count >= self.fewest
+        if count < self.fewest:
+            return False
+        if self.n_grams >= FEW_GRAMS:
+            return True
         reach = 2 * (len(self.letters) + sum(map(len, self.options))) + 100
         around = letters[max(0, start - reach) : start + reach]
         present = sum(option in around for option in self.options)
@@ -82,25 +85,25 @@ class Matcher:
     """One automaton over all the questions' word 5-grams."""
 
     def __init__(self, items: Sequence[Item]) -> None:
-        grams = [_grams(item.question) for item in items]
+        grams = [_ngrams(item.question) for item in items]
         distinct = dict(zip(map(question_key, items), grams, strict=True))
         shared = Counter(gram for some in distinct.values() for gram in some)
-        self.questions: list[_Sought] = []
+        self.questions: list[_IndexedQuestion] = []
         owners = defaultdict(list)
         for place, (item, some) in enumerate(zip(items, grams, strict=True)):
             letters = letters_of(item.question)
             own = [x for x in some if shared[x] <= STOCK_QUESTIONS and len(x) >= _SHORTEST]
-            # Neighbours say much the same, and a smaller automaton is a faster one.
+            # Neighbouring n-grams overlap, so some are skipped: a smaller automaton is faster.
             own = own[:: min(4, 1 + len(own) // (2 * FEW_GRAMS))]
             if not own and len(letters) >= _SHORTEST:
                 own = [letters]
             options = [x for option in item.options if (x := letters_of(option))]
-            self.questions.append(_Sought(question_key(item), letters, options, len(own)))
+            self.questions.append(_IndexedQuestion(question_key(item), letters, options, len(own)))
             for gram in own:
                 owners[gram].append(place)
         # Such as "2 + 2 = ?". Only their exact text can be looked for.
         self.unlettered = {
-            place: re.compile(f"{_spaced(x.key)}|{_spaced(items[place].question)}", re.IGNORECASE)
+            place: _exact_pattern(x.key, items[place].question)
             for place, x in enumerate(self.questions)
             if not x.n_grams
         }
@@ -117,7 +120,7 @@ class Matcher:
                 yield from self._copies_of(place, matches, letters)
 
     def _are_dense(self, place: int, matches: list[Match]) -> bool:
-        """A quick test, which the stock phrases strewn over a long text do not pass."""
+        """Whether enough n-grams stand close together. Phrases strewn over a long text do not."""
         question = self.questions[place]
         spans = zip(matches, matches[question.fewest - 1 :], strict=False)
         return any(last[2] - first[1] <= 2 * len(question.letters) for first, last in spans)
@@ -132,15 +135,17 @@ class Matcher:
         rest += [match for match in matches if upto <= match[1]]
         first = 0
         while first < len(rest):
-            ends, start = _together(islice(rest, first, None), size), rest[first][1]
-            if is_near := question.is_near(letters, start, len(ends)):
+            ends, start = _one_copy(islice(rest, first, None), size), rest[first][1]
+            if question.is_near(letters, start, len(ends)):
                 middle, share = rest[first + len(ends) // 2][1], len(ends) / question.n_grams
-                yield Copy(place, start, middle, max(ends.values()), share, False, is_near)
-            first += len(ends) if is_near else 1
+                yield Copy(place, start, middle, max(ends.values()), share, False, True)
+                first += len(ends)
+            else:
+                first += 1
 
 
-def _together(matches: Iterator[Match], size: int) -> dict[int, int]:
-    """Where each gram ends, up to twice the question's length from the first, or the next copy."""
+def _one_copy(matches: Iterator[Match], size: int) -> dict[int, int]:
+    """Map one copy's n-grams to their ends, up to twice the question's size or a repeat."""
     gram, start, end = next(matches)
     ends = {gram: end}
     for gram, _, end in matches:
@@ -149,11 +154,12 @@ def _together(matches: Iterator[Match], size: int) -> dict[int, int]:
     return ends
 
 
-def _spaced(text: str) -> str:
-    return r"\s+".join(map(re.escape, text.split()))
+def _exact_pattern(*texts: str) -> re.Pattern[str]:
+    spaced = (r"\s+".join(map(re.escape, text.split())) for text in texts)
+    return re.compile("|".join(spaced), re.IGNORECASE)
 
 
-def _grams(question: str) -> dict[bytes, None]:
+def _ngrams(question: str) -> dict[bytes, None]:
     words = [x for word in _WORD.findall(question) if (x := letters_of(word))]
     starts = range(len(words) - GRAM_WORDS + 1)
     return dict.fromkeys(b"".join(words[start : start + GRAM_WORDS]) for start in starts)

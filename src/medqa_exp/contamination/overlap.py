@@ -10,7 +10,6 @@ from typing import Any
 from medqa_exp.base import hub
 from medqa_exp.base.process import silenced
 from medqa_exp.config.schema import as_list
-from medqa_exp.contamination.cards import Finding, read_text
 
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 _UNFILLED = re.compile(
@@ -45,7 +44,7 @@ def training_overlap(
     trained_on: Any,
     root: Path,
 ) -> Overlap:
-    """`where` lists the cards to start from, as `ModelInfo.cards`; `names` are the dataset's."""
+    """Look for the dataset's `names` in the cards that `where` lists, and in their bases'."""
     if not names:
         return Overlap("unknown", "the dataset has no name to look for; set dataset.aliases")
     pattern = _name_pattern(names)
@@ -62,12 +61,12 @@ def training_overlap(
         cards[model] = card = _read_card(model, revision if model == top else None, root)
         if card is None:
             continue
-        if finding := _finding(model, card, pattern):
+        if found := _judge(model, card, pattern):
             whose = model if model == top else f"base model {model}"
-            if finding.is_firm:
-                return Overlap("declared", f"card of {whose}: {finding.line[:500]}")
+            if found.flag == "declared":
+                return Overlap("declared", f"card of {whose}: {found.evidence[:500]}")
             if model != top or trained_on is None:  # the user knows their own checkpoint's data
-                doubts.append(f"the card of {whose} leaves it open: {finding.line[:500]}")
+                doubts.append(f"the card of {whose} leaves it open: {found.evidence[:500]}")
         waiting += card.names("base_model")
 
     if doubts:
@@ -90,7 +89,7 @@ def training_overlap(
 
 
 def _name_pattern(names: Sequence[str]) -> re.Pattern[str]:
-    """Whole names only: PubMedQA, c-MedQA and MedQuAD are not MedQA."""
+    """Match whole names only: PubMedQA, c-MedQA and MedQuAD are not MedQA."""
     words = (re.findall(r"[^\W_]+", name.rpartition("/")[2]) or [name] for name in names)
     either = "|".join("[-_ ]?".join(map(re.escape, name)) for name in words)
     before = r"(?<![a-z0-9])(?<!pub[-_ ])(?<!web[-_])(?<!\bc[-_])"
@@ -121,12 +120,26 @@ def _downloaded(model: str, revision: str | None, _period: int) -> Path | None:
         return hub.cached_file(model, "README.md", revision)
 
 
-def _finding(model: str, card: Card, pattern: re.Pattern[str]) -> Finding | None:
+def _judge(model: str, card: Card, pattern: re.Pattern[str]) -> Overlap | None:
+    """What one card says, with its line as evidence. None if it gives no cause for doubt."""
+
     def listed(key: str) -> list[str]:
         return [name for name in card.names(key) if pattern.search(name.rpartition("/")[2])]
 
     if datasets := listed("datasets"):
-        return Finding(True, f"datasets: {datasets[0]}")
-    if pattern.search(card.text):
-        return read_text(card.text, pattern, model)
-    return next((Finding(False, f"tags: {tag}") for tag in listed("tags")), None)
+        return Overlap("declared", f"datasets: {datasets[0]}")
+    if not pattern.search(card.text):
+        return next((Overlap("unknown", f"tags: {tag}") for tag in listed("tags")), None)
+    # Few cards name the dataset, so only they wait for the Markdown parser and the patterns.
+    from medqa_exp.contamination.cards.mentions import Claim, mentions
+
+    lines: dict[Claim, str] = {}
+    for claim, line in mentions(card.text, pattern, model):
+        lines.setdefault(claim, line)
+    if Claim.TRAINED in lines and Claim.DENIED in lines:
+        return Overlap("unknown", f"{lines[Claim.TRAINED][:240]} But: {lines[Claim.DENIED]}")
+    if Claim.TRAINED in lines:
+        return Overlap("declared", lines[Claim.TRAINED])
+    if Claim.UNCLEAR in lines and Claim.DENIED not in lines:
+        return Overlap("unknown", lines[Claim.UNCLEAR])
+    return None

@@ -78,7 +78,7 @@ def may_be_question(key: str) -> bool:
 
 
 def contents_of(record: Any) -> Contents:
-    """At any depth, and also out of JSON that is stored as a string."""
+    """Collect a record's strings and numbers at any depth, also from JSON inside a string."""
     found = Contents()
     _add(found, "", "", 0, {record.key: record.value} if isinstance(record, Member) else record)
     return found

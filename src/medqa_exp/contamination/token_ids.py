@@ -41,16 +41,16 @@ class Amounts:
         self.numbers += other.numbers
 
     def check(self, file: str) -> None:
-        """A token stands for a byte or more, so ids that outnumber the bytes are another text's."""
+        """Refuse a file with more ids than bytes of text: a token stands for at least one byte."""
         if self.ids > self.text:
             raise _refusal(f"{file} holds token ids")
         if self.numbers >= max(_FEWEST_NUMBERS, _NUMBERS_A_BYTE * self.text):
             raise _refusal(f"{file} holds numbers, such as token ids or embeddings,")
 
     def add_record(self, contents: Contents, row: str | None, seen: set[object]) -> None:
-        """`row` names a record that must hold its own text, whatever the others hold.
+        """Count a record. If `row` names it, it is refused when its own ids lack their text.
 
-        What is in `seen` counts no more: a licence in every record is not their text.
+        Values in `seen` count only once, so that a licence in every record is not their text.
         """
         for x in contents.fields:
             if _is_named_text(x) and _is_text(x):
@@ -81,7 +81,7 @@ class Amounts:
             self.numbers += min(count, _VECTOR)
 
     def add_text(self, text: str, n_letters: int, header: str = "") -> None:
-        """`header` names the columns, if the text is a table."""
+        """Count a plain text. `header` names the columns, if it is a table."""
         if n_letters > len(text) / 2:
             self.text += n_letters
             return
@@ -110,14 +110,14 @@ def _is_numbers(text: str) -> bool:
 
 
 def _is_text(field: Field) -> bool:
-    """An id, a hash, a label or a path is one word in ASCII."""
+    """Whether a field is prose. An id, a hash, a label or a path is one word in ASCII."""
     if " " in field.text or not field.text.isascii():
         return not _is_numbers(field.text)
     return _is_named_text(field) and field.text.rstrip(".?!").isalpha()
 
 
 def _is_named_text(field: Field) -> bool:
-    """Such a field is taken for what the record's ids were made from, however short it is."""
+    """Whether a field's key says that it is the record's text, however short it is."""
     if field.speaker:
         return field.speaker != "system" and field.key in ("content", "value", "text")
     return field.key in _TEXT_KEYS
@@ -128,7 +128,7 @@ def _size(texts: Iterable[str]) -> int:
 
 
 def _count_ids(key: str, values: Sequence[Any]) -> int:
-    """The different ids in a list, or 0 if it is an embedding, a mask, lengths or positions."""
+    """Count the different ids in a list: 0 for an embedding, a mask, lengths or positions."""
     if key in _ID_KEYS:
         return len(set(values))
     if len(values) < _FEWEST_IDS or _MEASURES.search(key):

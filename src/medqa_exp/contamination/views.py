@@ -63,7 +63,7 @@ _TURN = re.compile(
     re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
 # That pattern takes several times as long as the search, so it is tried only round these.
-_TURN_SIGNS = BytesAhoCorasick(
+_TURN_HINTS = BytesAhoCorasick(
     [
         case(name + sign).encode("ascii", "replace")
         for name in (*USERS, *MODELS, "inst", "instruction", "response")
@@ -84,7 +84,7 @@ class View:
     source_starts: tuple[int, ...] = (0,)  # of the same stretches
 
     def origin(self, place: int) -> int:
-        """The place in the text that all the views were made from."""
+        """Map an offset in this view to one in the original text."""
         if self.source is None:
             return place
         stretch = bisect_right(self.starts, place) - 1
@@ -105,19 +105,14 @@ class View:
 
 
 def other_views(text: str) -> Iterator[View]:
-    """Of plain text there is none."""
-    if _may_have_markup(text):
+    """Yield the text without its markup, and without a chat's replies. Plain text has neither."""
+    if "<" in text or "&" in text or "\\" in text or "]" in text or "\u0120" in text:  # for speed
         for start, end in _marked_up(text):
             yield from _without_markup(View(text).part(start, end))
     if replies := list(_replies(text)):
         asked = View(text).edited(replies)
         yield asked
         yield from _without_markup(asked)
-
-
-def _may_have_markup(text: str) -> bool:
-    """Far quicker than the pattern."""
-    return "<" in text or "&" in text or "\\" in text or "]" in text or "\u0120" in text
 
 
 def _marked_up(text: str) -> Iterator[tuple[int, int]]:
@@ -131,7 +126,7 @@ def _marked_up(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _without_markup(view: View) -> Iterator[View]:
-    """After each layer, since the next may take a question's own "<" for a tag."""
+    """Yield a view after each layer, since the next may take a question's own "<" for a tag."""
     for _ in range(_LAYERS):
         edits = [(*match.span(), _plain(match[0])) for match in _MARKUP.finditer(view.text)]
         if (plainer := view.edited(edits)).text == view.text:
@@ -153,10 +148,10 @@ def _plain(markup: str) -> str:
 
 
 def _replies(text: str) -> Iterator[Edit]:
-    """Each from the end of a user's turn to the start of the next."""
+    """Yield an edit that cuts each reply, from the end of a user's turn to the next."""
     place, asked, reply = 0, 0, None
     one_byte_each = text.encode("ascii", "replace")
-    for _, start, end in _TURN_SIGNS.find_matches_as_indexes(one_byte_each):
+    for _, start, end in _TURN_HINTS.find_matches_as_indexes(one_byte_each):
         first = max(place, start - _TURN_CHARS)
         if (turn := _TURN.search(text, first, end + _TURN_CHARS)) and turn.start() < end:
             place = turn.end()

@@ -1,11 +1,11 @@
-"""Each mention of a dataset in a card: by its own sentence, or else by what stands round it."""
+"""Judging each mention of a dataset by its own sentence, or else by what stands round it."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from medqa_exp.contamination.cards.outline import Block, Outline, outline
+from medqa_exp.contamination.cards.outline import Block, outline
 from medqa_exp.contamination.cards.sentences import (
     EVALUATION,
     NAME,
@@ -20,7 +20,7 @@ _REACH = 1000  # characters on each side of a name, which bounds the time for an
 _RESULTS = any_case(
     rf"{EVALUATION.pattern}|\b(benchmark|comparison|baselines|(related|prior) work|test (data|set))"
 )
-_ASIDE = any_case(
+_OTHER_TOPIC = any_case(
     r"\b(citations?|references?|bibtex|prompt|inference|input|figure|chart|table)\b|^\W*examples?\b"
 )
 _AMOUNT = any_case(
@@ -39,18 +39,17 @@ _NOT_TRAINING_CODE = any_case(r"eval|bench|@(article|misc|inproceedings)")
 
 
 def mentions(text: str, dataset: re.Pattern[str], model_id: str) -> Iterator[tuple[Claim, str]]:
-    """Each one's claim, and its line."""
-    card = outline(text)
-    own = _own_names(card, model_id)
-    for place, block in enumerate(card.blocks):
+    """Yield what each mention of the dataset claims, and its line."""
+    title, blocks = outline(text)
+    own = _own_names(title, blocks, model_id)
+    for place, block in enumerate(blocks):
         if dataset.search(block.text):
-            yield from _Place(card.blocks, place, own).mentions(dataset)
+            yield from _Context(blocks, place, own).mentions(dataset)
 
 
-def _own_names(card: Outline, model_id: str) -> set[str]:
-    """From the title and the id. A card without a title speaks of its own model first."""
-    title = card.title
-    if not title and (first := NAME.search(" ".join(block.text for block in card.blocks[:2]))):
+def _own_names(title: str, blocks: list[Block], model_id: str) -> set[str]:
+    """Take the model's names from the title and the id. Without a title, the first name serves."""
+    if not title and (first := NAME.search(" ".join(block.text for block in blocks[:2]))):
         title = first[0]
     names = re.findall(r"[\w.-]*\w", f"{title} {PurePath(model_id).name}".lower())
     parts = (name.split("-") for name in names)
@@ -58,7 +57,7 @@ def _own_names(card: Outline, model_id: str) -> set[str]:
 
 
 @dataclass(frozen=True)
-class _Place:
+class _Context:
     """A block that names the dataset, among the card's others."""
 
     blocks: Sequence[Block]
@@ -73,24 +72,25 @@ class _Place:
         block = self.block
         if block.kind == "code":
             line = next(x for x in block.text.splitlines() if dataset.search(x)).strip()
-            is_aside = _NOT_TRAINING_CODE.search(block.text) or self._section() is Claim.ASIDE
-            yield Claim.ASIDE if is_aside else Claim.OPEN, line
+            unrelated = _NOT_TRAINING_CODE.search(block.text)
+            yield Claim.UNRELATED if unrelated else self._by_heading(), line
             return
         for place, sentence in enumerate(block.sentences):
             following = block.sentences[place + 1 : place + 2]
             for found in dataset.finditer(sentence):
                 before = sentence[max(0, found.start() - _REACH) : found.start()]
                 after = sentence[found.end() : found.end() + _REACH]
-                claim = self._said(before, after)
+                claim = self._by_sentence(before, after)
                 if block.table:
                     yield self._in_table(claim), " | ".join(_texts(self._row()))
                 elif _SO_WAS_OURS.search(" ".join([after, *following])):
-                    yield Claim.OPEN if claim is Claim.ASIDE else claim or Claim.OPEN, sentence
+                    is_firm = claim in (Claim.TRAINED, Claim.DENIED)
+                    yield claim if claim and is_firm else Claim.UNCLEAR, sentence
                 else:
-                    yield claim or self._unsaid(before, after, following), sentence
+                    yield claim or self._by_context(before, after, following), sentence
 
-    def _said(self, before: str, after: str = "") -> Claim | None:
-        heading = next((x for x in self.block.headings if _kind(x)), "")
+    def _by_sentence(self, before: str, after: str = "") -> Claim | None:
+        heading = next((x for x in self.block.headings if _topic(x)), "")
         return claim_of(before, after, self.own, in_results=bool(_RESULTS.search(heading)))
 
     def _row(self) -> list[Block]:
@@ -105,109 +105,106 @@ class _Place:
             beside = [x for x in row if x is not self.block]
         titles = " ".join(_texts(head))
         has_figures = any(SCORE.search(x) or re.fullmatch(r"\d\d", x) for x in _texts(beside))
-        are_scores = has_figures and (
-            row is head or not _AMOUNT.search(titles) or _RESULTS.search(titles)
-        )
-        if are_scores:
+        if has_figures and (row is head or not _AMOUNT.search(titles) or _RESULTS.search(titles)):
             title = head[column].text if row is not head and column < len(head) else ""
-            return Claim.OPEN if TRAINING.search(f"{title} {self.block.text}") else Claim.ASIDE
+            of_training = TRAINING.search(f"{title} {self.block.text}")
+            return Claim.UNCLEAR if of_training else Claim.UNRELATED
         if said:
             return said
         labels = _texts([*beside, *head[column : column + 1]])
-        kinds = {_kind(label) for label in labels if len(label.split()) <= 4} - {None}
+        kinds = {_topic(label) for label in labels if len(label.split()) <= 4} - {None}
         if len(kinds) == 1 and not re.match(r"\W*model", head[0].text.lower()):
-            return kinds.pop() or Claim.OPEN
-        return Claim.OPEN if Claim.TRAINED in kinds else self._of_the_list(is_data=True)
+            return kinds.pop() or Claim.UNCLEAR
+        return Claim.UNCLEAR if Claim.TRAINED in kinds else self._in_list(is_data=True)
 
-    def _unsaid(self, before: str, after: str, following: Sequence[str]) -> Claim:
-        """A loose word about scores clears a mention only where nothing speaks of training."""
-        sentence, around = f"{before} {after}", self._from_around(before, after, following)
+    def _by_context(self, before: str, after: str, following: Sequence[str]) -> Claim:
+        """Judge by context. A word about scores clears a mention only if none is about training."""
+        sentence, around = f"{before} {after}", self._by_neighbours(before, after, following)
         if around is Claim.TRAINED:
-            return Claim.OPEN if EVALUATION.search(sentence) else around
-        of_training = TRAINING.search(after) or self._section(is_data=True) is Claim.TRAINED
-        return Claim.ASIDE if _RESULTS.search(sentence) and not of_training else around
+            return Claim.UNCLEAR if EVALUATION.search(sentence) else around
+        of_training = TRAINING.search(after) or self._by_heading(is_data=True) is Claim.TRAINED
+        return Claim.UNRELATED if _RESULTS.search(sentence) and not of_training else around
 
-    def _from_around(self, before: str, after: str, following: Sequence[str]) -> Claim:
+    def _by_neighbours(self, before: str, after: str, following: Sequence[str]) -> Claim:
         block = self.block
         headings = " ".join(block.headings[:1])
-        if (
-            SCORE.search(f"{before} {after}")
-            and not _DATA_LABEL.search(headings)
-            and not _AMOUNT.search(f"{headings} {after}")
-        ):
-            return Claim.ASIDE
+        may_be_an_amount = _DATA_LABEL.search(headings) or _AMOUNT.search(f"{headings} {after}")
+        if SCORE.search(f"{before} {after}") and not may_be_an_amount:
+            return Claim.UNRELATED
         if claim := self._pointing_back(following):
             return claim
         is_data = bool(_DATA_LABEL.search(before) or _INCLUDES.search(f"{before} {after}"))
         if re.match(r"\W*(to|for) ", after) and not TRAINING.search(after):  # some other purpose
-            return self._section()
+            return self._by_heading()
         if block.kind == "item":
             is_bare = len(before.split()) <= 2 or before.rstrip().endswith((",", "and"))
-            return self._of_the_list(is_data=is_data or is_bare)
+            return self._in_list(is_data=is_data or is_bare)
         if block.kind == "heading":
-            return _kind(block.text) or (Claim.OPEN if not block.headings else self._section())
+            return _topic(block.text) or self._by_heading()
         has_verb = re.search(r"\b(is|are|was|were|we|it)\b", f"{before} {after}".lower())
-        is_a_list = _DATA_LABEL.search(headings) and not has_verb
-        return self._section(is_data=is_data or bool(is_a_list))
+        is_a_list = bool(_DATA_LABEL.search(headings)) and not has_verb
+        return self._by_heading(is_data=is_data or is_a_list)
 
-    def _of_the_list(self, *, is_data: bool) -> Claim:
-        """By the items that hold it, the sentences on both sides of its list, and its headings."""
+    def _in_list(self, *, is_data: bool) -> Claim:
+        """Judge a list item by its parent items, the sentences round its list, and its headings."""
         block = self.block
         leads = [parent.text for parent in block.parents]
         if lead_in := self._lead_in():
             leads.append(lead_in)
         for lead in leads:
-            is_label = len(lead.split()) <= 4
-            if claim := (is_label and _kind(lead)) or self._said(f"{lead.strip(' .:')}: "):
-                return claim if is_data or claim is not Claim.TRAINED else Claim.OPEN
+            as_label = _topic(lead) if len(lead.split()) <= 4 else None
+            if claim := as_label or self._by_sentence(f"{lead.strip(' .:')}: "):
+                return claim if is_data or claim is not Claim.TRAINED else Claim.UNCLEAR
         later = (x for x in self.blocks[self.number :] if x.kind not in ("item", "cell"))
         closing = next(later, None)
         if closing and closing.kind == "prose" and closing.headings == block.headings:
-            return self._pointing_back(closing.sentences[:1]) or self._section(is_data=is_data)
-        return self._section(is_data=is_data)
+            return self._pointing_back(closing.sentences[:1]) or self._by_heading(is_data=is_data)
+        return self._by_heading(is_data=is_data)
 
     def _lead_in(self) -> str | None:
-        """The sentence before the list, or one that announces it from above its headings."""
+        """Find the sentence before the list, or one that announces it from above its headings."""
         headings, crossed = self.block.headings, False
         for block in reversed(self.blocks[: self.number]):
             if block.kind == "heading":
                 crossed = True
-                if _kind(block.text):
+                if _topic(block.text):
                     return None
             elif block.kind == "prose":
                 last = block.sentences[-1]
                 is_of_data = _DATA_LABEL.search(next(iter(headings), ""))
                 points_on = _POINTS_ON.search(last) or _ANNOUNCES_DATA.search(last)
-                announces = points_on and (is_of_data or not crossed)
-                return last if announces or (last.endswith(":") and not crossed) else None
+                if crossed:
+                    return last if points_on and is_of_data else None
+                return last if points_on or last.endswith(":") else None
             elif crossed:
                 return None
         return None
 
     def _pointing_back(self, sentences: Sequence[str]) -> Claim | None:
-        """Such as "It was trained on these", read with the name in the pronoun's place."""
+        """Read "It was trained on these", with the name in the pronoun's place."""
         for sentence in sentences:
             if found := _POINTS_BACK.search(sentence):
-                said = self._said(sentence[: found.start()], sentence[found.end() :])
-                return said or self._said(f"{sentence.rstrip('.')}: ")
+                said = self._by_sentence(sentence[: found.start()], sentence[found.end() :])
+                return said or self._by_sentence(f"{sentence.rstrip('.')}: ")
         return None
 
-    def _section(self, *, is_data: bool = False) -> Claim:
+    def _by_heading(self, *, is_data: bool = False) -> Claim:
         """A heading about training declares only what is given as data under it."""
-        kind = next(filter(None, map(_kind, self.block.headings)), Claim.OPEN)
-        return Claim.OPEN if kind is Claim.TRAINED and not is_data else kind
+        kind = next(filter(None, map(_topic, self.block.headings)), Claim.UNCLEAR)
+        return Claim.UNCLEAR if kind is Claim.TRAINED and not is_data else kind
 
 
-def _kind(heading: str) -> Claim | None:
+def _topic(heading: str) -> Claim | None:
     """What a heading or a label announces. "Training and evaluation data" leaves it open."""
-    training = TRAINING.search(heading) and not re.search(r"(ed|base) (\w+ )?models?\b", heading)
+    names_a_model = re.search(r"(ed|base) (\w+ )?models?\b", heading)
+    training = not names_a_model and bool(TRAINING.search(heading))
     if _RESULTS.search(heading):
-        return Claim.OPEN if training and re.search(r"\band\b|&|/", heading) else Claim.ASIDE
+        return Claim.UNCLEAR if training and re.search(r"\band\b|&|/", heading) else Claim.UNRELATED
     if re.search(r"\b(not|exclu\w+|held[- ]out|decontaminat\w+)\b", heading.lower()):
-        return Claim.ASIDE
+        return Claim.UNRELATED
     if training:
         return Claim.TRAINED
-    return Claim.ASIDE if _ASIDE.search(heading) else None
+    return Claim.UNRELATED if _OTHER_TOPIC.search(heading) else None
 
 
 def _texts(cells: Sequence[Block]) -> list[str]:

@@ -29,17 +29,12 @@ class Block:
         return [" ".join(x.split()) for x in _SENTENCE_END.split(self.text.strip())]
 
 
-@dataclass(frozen=True)
-class Outline:
-    title: str
-    blocks: list[Block]
-
-
-def outline(markdown: str) -> Outline:
+def outline(markdown: str) -> tuple[str, list[Block]]:
+    """Return the card's title and its blocks."""
     parser = _Parser()
     parser.feed(MarkdownIt("commonmark").enable("table").render(markdown))
     parser.close()
-    return Outline(parser.title, [block for block in parser.blocks if block.text.strip()])
+    return parser.title, [block for block in parser.blocks if block.text.strip()]
 
 
 class _Parser(HTMLParser):

@@ -11,8 +11,8 @@ any_case = partial(re.compile, flags=re.IGNORECASE)
 class Claim(Enum):
     TRAINED = auto()  # this model, or its base, was trained on it
     DENIED = auto()  # it was not
-    ASIDE = auto()  # a score, another model, a citation: nothing about this model's training
-    OPEN = auto()
+    UNRELATED = auto()  # a score, another model, a citation: nothing about this model's training
+    UNCLEAR = auto()  # it may have been
 
 
 _VERB = (
@@ -97,34 +97,33 @@ NAME = re.compile(
 
 
 def claim_of(before: str, after: str, own: Collection[str], *, in_results: bool) -> Claim | None:
-    """From the sentence's text on both sides of the name. None if it does not say.
+    """Judge a sentence by its text on both sides of the dataset's name. None if it does not say.
 
     `own` has the model's names, in lower case.
     """
     before = re.sub(r"\([^()]*\)", "", before)
-    training = _governing(before)
+    training = _training_verb(before)
     speaks_of_training = TRAINING.search(f"{before} {after}")
     if _HEDGE.search(f"{before} {after}") and speaks_of_training:
-        return Claim.OPEN
+        return Claim.UNCLEAR
     if training and not _ONLY_TESTS.match(after):
         return _trained(before[: training.start()], training, after, own, in_results)
     if denial := _denial(before, after):
         if speaks_of_training:
             return denial
-        if denial is not Claim.OPEN:
-            return Claim.ASIDE
-    if _WAS_USED.search(after) or (
-        re.search(r"\bus(e|ing)", before) and _FOR_TRAINING.search(after)
-    ):
+        if denial is not Claim.UNCLEAR:
+            return Claim.UNRELATED
+    uses_it = re.search(r"\bus(e|ing)", before)
+    if _WAS_USED.search(after) or (uses_it and _FOR_TRAINING.search(after)):
         is_plain = not (in_results or _OTHERS.search(f"{before} {after}"))
-        return Claim.TRAINED if is_plain else Claim.OPEN
+        return Claim.TRAINED if is_plain else Claim.UNCLEAR
     if _EVALUATES_IT.search(before) or _ONLY_TESTS.search(after):
-        return Claim.OPEN if _ITS_TRAIN_SPLIT.search(after) else Claim.ASIDE
+        return Claim.UNCLEAR if _ITS_TRAIN_SPLIT.search(after) else Claim.UNRELATED
     return None
 
 
-def _governing(before: str) -> re.Match[str] | None:
-    """The word of training whose object the name is, if there is one."""
+def _training_verb(before: str) -> re.Match[str] | None:
+    """Find the word for training that has the dataset as its object, if there is one."""
     for found in reversed(list(TRAINING.finditer(before))):
         between = re.sub(r"^(,| and| &) (evaluated|tested|validated)", "", before[found.end() :])
         if _EVALUATES_IT.search(between):
@@ -140,27 +139,27 @@ def _trained(
     between = training.string[training.end() :]
     if re.search(r"\b(and|but)( then| also| was)* $", subject):  # a second verb of one subject
         subject = " ".join(subject.split()[:2]) + " "
-    whose = _whose(subject, own, in_results)
-    if whose is Claim.OPEN and not _SELF.search(after) and _OTHERS.search(after):
-        return Claim.ASIDE  # as in "Hawk, trained on MedQA, is the strongest baseline"
+    whose = _by_subject(subject, own, in_results)
+    if whose is Claim.UNCLEAR and not _SELF.search(after) and _OTHERS.search(after):
+        return Claim.UNRELATED  # as in "Hawk, trained on MedQA, is the strongest baseline"
     if whose is not Claim.TRAINED:
         return whose
     if denial := _denial(between, after[:40], is_negated=bool(_NEGATED.search(subject))):
         return denial
     if _SUGGESTION.search(subject):
-        return Claim.ASIDE
+        return Claim.UNRELATED
     if _OTHERS.search(between):  # as in "we tune each model on each task"
-        return Claim.ASIDE if in_results else Claim.OPEN
+        return Claim.UNRELATED if in_results else Claim.UNCLEAR
     links = list(_LINK.finditer(between))
     rest = between[links[-1].end() :] if links else ""
     is_unclear = _NOT_ITS_DATA.search(rest) or _ANOTHER_ON.search(between)
     if is_unclear or _LOOKALIKE.search(after) or (in_results and _lists_models(between, own)):
-        return Claim.ASIDE if in_results and not is_unclear else Claim.OPEN
+        return Claim.UNRELATED if in_results and not is_unclear else Claim.UNCLEAR
     return Claim.TRAINED
 
 
-def _whose(subject: str, own: Collection[str], in_results: bool) -> Claim:
-    """TRAINED if the subject is this model, ASIDE if it is firmly another."""
+def _by_subject(subject: str, own: Collection[str], in_results: bool) -> Claim:
+    """Return TRAINED if the subject is this model, and UNRELATED if it is clearly another."""
     is_a = _IS_A.search(subject)
     if is_a and not _RELATIVE.search(subject) and (is_a["name"] or "").lower() in ("", *own):
         return Claim.TRAINED
@@ -173,14 +172,15 @@ def _whose(subject: str, own: Collection[str], in_results: bool) -> Claim:
     if _BASE.search(subject) and not others:
         return Claim.TRAINED
     if others or (theirs and EVALUATION.search(subject)):
-        return Claim.ASIDE
+        return Claim.UNRELATED
     if in_results:
         is_rival = theirs or re.search(r"\bmodels\b", subject)
-        return Claim.ASIDE if is_rival else Claim.OPEN
-    describes_the_card = re.match(r"\W*An? ", subject) and not _AUXILIARY.search(subject)
+        return Claim.UNRELATED if is_rival else Claim.UNCLEAR
     if re.search(r"\b(version|variant|sibling|teacher)s?\b", subject):
-        return Claim.OPEN
-    return Claim.TRAINED if describes_the_card or _NO_SUBJECT.fullmatch(subject) else Claim.OPEN
+        return Claim.UNCLEAR
+    if re.match(r"\W*An? ", subject) and not _AUXILIARY.search(subject):  # "A LoRA adapter, ..."
+        return Claim.TRAINED
+    return Claim.TRAINED if _NO_SUBJECT.fullmatch(subject) else Claim.UNCLEAR
 
 
 def _lists_models(between: str, own: Collection[str]) -> bool:
@@ -189,10 +189,10 @@ def _lists_models(between: str, own: Collection[str]) -> bool:
 
 
 def _denial(before: str, after: str, *, is_negated: bool = False) -> Claim | None:
-    """That the test questions were left out says nothing of the others."""
+    """Judge a denial. That the test questions were left out says nothing of the others."""
     if not is_negated and not _WAS_LEFT_OUT.search(after):
         if not (words := list(_LEFT_OUT.finditer(before))):
             return None
         if not _ONLY_NAMES.fullmatch(before[words[-1].end() :]):  # it may deny something else
-            return Claim.OPEN
-    return Claim.ASIDE if _HELD_OUT_PART.search(f"{before} {after}") else Claim.DENIED
+            return Claim.UNCLEAR
+    return Claim.UNRELATED if _HELD_OUT_PART.search(f"{before} {after}") else Claim.DENIED
