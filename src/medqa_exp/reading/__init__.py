@@ -24,7 +24,7 @@ class Reading:
 
 
 def read_reply(reply: str, item: Item, marks: Sequence[str], *, cut_off: bool) -> Reading:
-    """`reply` comes without its thinking, and `marks` are those that the prompt showed."""
+    """Read a reply that comes without its thinking. `marks` are those that the prompt showed."""
     if (bare := _BARE.fullmatch(reply)) and (mark := bare[1].upper()) in marks:
         return Reading(marks.index(mark), "bare_mark")
     from medqa_exp.reading import rules  # its patterns take a moment to compile

@@ -39,7 +39,7 @@ _STEP = pattern(r"[.)] \w")
 
 
 def is_mark(found: re.Match[str], text: str, left: str) -> bool:
-    """`found` is a `CANDIDATE` in the lower case of `text`, and `left` stands just before it."""
+    """Whether a `CANDIDATE`, found in `text.lower()` just after `left`, names an option."""
     name, right = text[slice(*found.span("mark"))], text[found.end() : found.end() + 20]
     if _NAMES_ANOTHER_THING.search(left):
         return False
@@ -59,12 +59,9 @@ def is_mark(found: re.Match[str], text: str, left: str) -> bool:
     if name.islower():
         return bool(_LOWER_CASE_ENDS.match(right))
     may_be_a_word = name == "I" or name.isdigit() or (name == "A" and not left[-2:-1].isalpha())
-    is_followed = (
-        _VERB.match(right)
-        or _NEXT_LETTER.match(right)
-        or (not may_be_a_word and _OTHER_WORD.match(right))
-    )
-    return bool(_ENDS.match(right) or is_followed)
+    if _ENDS.match(right) or _VERB.match(right) or _NEXT_LETTER.match(right):
+        return True
+    return not may_be_a_word and bool(_OTHER_WORD.match(right))
 
 
 @lru_cache(1000)  # a looping model repeats itself

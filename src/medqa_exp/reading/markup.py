@@ -1,4 +1,4 @@
-"""Markdown, LaTeX, JSON and tags are no obstacle: a reply and its options lose them alike."""
+"""Taking Markdown, LaTeX, JSON and tags off a reply, and off its options in the same way."""
 
 import re
 import unicodedata
@@ -46,7 +46,7 @@ _HAS_NO_MARKUP = re.compile(r"[A-Za-z0-9-]++(?:,? [A-Za-z0-9-]++){0,50}")
 
 
 def plain(text: str) -> str:
-    """Without markup and citations, with single spaces, and with full-width characters as ASCII."""
+    """Drop markup and citations, make spaces single, and full-width characters ASCII."""
     if _HAS_NO_MARKUP.fullmatch(text):  # as most options
         return text
     text = re.sub(r"\b[Nn]\.?[º°] ?(?=\d)", "#", text)  # normalised, "nº" would be a denial
@@ -59,7 +59,7 @@ def plain(text: str) -> str:
 
 
 def bold_phrases(reply: str) -> list[str]:
-    """Those of the first line, or else those inside a sentence: the others are headings."""
+    """Find bold text in the first line, or else inside a sentence. Any other is a heading."""
     first, _, rest = reply.strip().partition("\n")
     inside = (x[2] for x in _BOLD.finditer(rest) if x[1])
     return ([x[2] for x in _BOLD.finditer(first)] or list(inside))[:_MOST_BOLD]

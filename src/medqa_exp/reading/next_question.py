@@ -1,11 +1,11 @@
-"""A base model answers, makes up another question, and answers that one too."""
+"""Cutting a reply short where a base model makes up another question, and answers that too."""
 
 import re
 
 from medqa_exp.reading.options import Options
 from medqa_exp.reading.outline import Outline
+from medqa_exp.reading.paraphrase import stems
 from medqa_exp.reading.statements import FINAL, final_line, opening, statement
-from medqa_exp.reading.wording import stems
 from medqa_exp.reading.words import pattern
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
@@ -14,7 +14,7 @@ _AWAITS_AN_ANSWER = re.compile(r"(?:\n\(?\w\w?[.)].*){0,25}\n+answer:", _FLAGS)
 
 
 def without_next_question(text: str, question: str, options: Options) -> str:
-    """Plain text up to the place where it starts a question of its own.
+    """Cut a plain reply at the place where it starts a question of its own.
 
     That takes two of three signs: a heading over another question, options that are not ours, and
     an answer before them. A model that reasons also asks itself questions and lists its steps, so
@@ -26,10 +26,10 @@ def without_next_question(text: str, question: str, options: Options) -> str:
         return text
     before = text[: min(x.start() for x in (heading, listing) if x)]
     start = Outline.of(before, options, question)
-    is_answered = final_line(start) or statement(start) or opening(start)
-    signs = sum(map(bool, (heading, listing, is_answered)))
+    answer = final_line(start) or statement(start) or opening(start)
+    signs = sum(sign is not None for sign in (heading, listing, answer))
     if FINAL.search(text.lower()) and not FINAL.search(before.lower()):
-        is_a_prompt = listing and _AWAITS_AN_ANSWER.match(text, listing.end())
+        is_a_prompt = bool(listing and _AWAITS_AN_ANSWER.match(text, listing.end()))
         if not (is_a_prompt or (signs == 3 and options.marks[0] == "a")):
             return text
     return before if signs > 1 else text
@@ -42,10 +42,10 @@ def _heading(text: str, question: str) -> re.Match[str] | None:
 
 
 def _listing(text: str, options: Options, heading: re.Match[str] | None) -> re.Match[str] | None:
-    """Other options, marked as the prompt marks ours, after a question mark or the heading."""
+    """Find other options, marked like the prompt's, after a question mark or the heading."""
     lines = "".join(rf"\n+\(?{mark}[.)] ?(.+)" for mark in options.marks[:2])
     for found in re.finditer(f"^(.+){lines}", text, _FLAGS):
-        is_asked = "?" in found[1] or (heading and heading.start() <= found.start())
+        is_asked = "?" in found[1] or (heading is not None and heading.start() <= found.start())
         if is_asked and not any(map(_is_mostly, found.groups()[1:], options.stems)):
             return found
     return None

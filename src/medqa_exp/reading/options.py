@@ -12,18 +12,19 @@ from typing import NamedTuple
 from medqa_exp.data.questions import LETTERS, Item
 from medqa_exp.reading.marks import CANDIDATE, is_mark
 from medqa_exp.reading.markup import plain
-from medqa_exp.reading.wording import stems
+from medqa_exp.reading.paraphrase import stems
 
 OTHER = len(LETTERS)  # a mark that the question does not have
 _BY_TEXT, _BY_MARK = 0xE000, 0xE100  # plus the option's position, in Unicode's private area
-SPELT = "[\ue000-\ue0ff]"
-MARKED = "[\ue100-\ue1ff]"
-NAMED = "[\ue000-\ue1ff]"
+SPELT = "[\ue000-\ue0ff]"  # an option that is named by its text
+MARKED = "[\ue100-\ue1ff]"  # by its mark
+NAMED = "[\ue000-\ue1ff]"  # in either way
 _GAP = re.compile(r"[.:,;、 \-]{0,4}(?:i\.e\.,? )?[(\[]?")
 _INSIDE_A_WORD = re.compile(
     r".[A-Za-zÀ-ÿ0-9][a-zß-ÿ0-9]|.[A-Z][A-Z].|.\d[.,]\d|\d[.,]\d|[a-z]-[A-Za-z]|.[a-z]-[a-z]",
     re.DOTALL,
 )
+_LOWER_CASE_WORD = re.compile(" [a-z]")
 _COMMON_WORDS = ("yes", "no", "maybe", "true", "false", "none")
 _UNACCENTED = {x: unicodedata.normalize("NFD", chr(x))[0] for x in range(ord("à"), ord("ÿ") + 1)}
 
@@ -37,8 +38,10 @@ def _marked(option: int) -> str:
     return chr(_BY_MARK + option)
 
 
-class _Naming(NamedTuple):
-    tokens: str
+class _Token(NamedTuple):
+    """What replaces a reference to an option, and where in the reply that reference ends."""
+
+    text: str
     end: int
 
 
@@ -60,7 +63,7 @@ class Options:
         self._spellings = {x: known[x] for x in sorted(known, key=len, reverse=True) if x}
 
     def annotate(self, text: str) -> str:
-        """Plain text in lower case, with one character for "B", "(B) Aspirin" or "aspirin"."""
+        """Lower a plain text, and put one character for each "B", "(B) Aspirin" or "aspirin"."""
         lower = text.replace("İ", "i").lower()  # of the same length
         folded = _folded(lower)
         marks = {mark.start(): mark for mark in CANDIDATE.finditer(lower)}
@@ -74,14 +77,14 @@ class Options:
             by_text = self._by_text(text, folded, at) if at in places else None
             # The longer one: "C. difficile" is that option's text, whichever mark it has.
             if found := max(filter(None, [by_mark, by_text]), key=lambda x: x.end, default=None):
-                pieces += [lower[done:at], found.tokens]
-                done, before = found.end, left + found.tokens
+                pieces += [lower[done:at], found.text]
+                done, before = found.end, left + found.text
         annotated = "".join([*pieces, lower[done:]])
         annotated = re.sub(rf"{NAMED}(?: ?\({NAMED}\)| ?{MARKED})", _as_one, annotated)
         return re.sub(rf"(?<=[.;]) (?={MARKED}[.;:] )", "\n", annotated)  # a list within a line
 
-    def _by_mark(self, text: str, folded: str, mark: re.Match[str], left: str) -> _Naming | None:
-        """The mark, with the option's text if that follows."""
+    def _by_mark(self, text: str, folded: str, mark: re.Match[str], left: str) -> _Token | None:
+        """Read a mark, together with the option's text if that follows."""
         shown = text[slice(*mark.span("mark"))]
         if mark["mark"] in self.marks:
             option = self.marks.index(mark["mark"])
@@ -91,22 +94,23 @@ class Options:
             return None
         gap = _GAP.match(text, mark.end()).end()  # type: ignore[union-attr]
         follows = self._text_at(text, folded, gap)
-        is_article = mark[0] in "aei" and re.match(" [a-z]", text[mark.end() : mark.end() + 2])
+        is_article = mark[0] in "aei" and bool(_LOWER_CASE_WORD.match(text, mark.end()))
         # "B. Aspirin and heparin", where B is "Aspirin" and that whole text another option's.
-        is_another = follows and follows.end > gap + 1 and _ends(text, follows.end)
+        if follows and not (follows.end > gap + 1 and _ends(text, follows.end)):
+            follows = None
         for begin in () if is_article else range(gap, mark.end() - 1, -1):  # "-5" has its sign
             own = self._text_at(text, folded, begin, option)
-            if own and not (follows and is_another and follows.end > own.end):
+            if own and not (follows and follows.end > own.end):
                 is_bracketed = text[begin - 1] + text[own.end : own.end + 1] in ("()", "[]")
-                return _Naming(_marked(option), own.end + is_bracketed)
+                return _Token(_marked(option), own.end + 1 if is_bracketed else own.end)
         if not is_mark(mark, text, left):
             return None
-        if follows and is_another and "," not in text[mark.end() : gap]:
-            return _Naming(f"{_marked(option)}/{follows.tokens}", follows.end)
-        return _Naming(_marked(option), mark.end())
+        if follows and "," not in text[mark.end() : gap]:
+            return _Token(f"{_marked(option)}/{follows.text}", follows.end)
+        return _Token(_marked(option), mark.end())
 
-    def _by_text(self, text: str, folded: str, at: int) -> _Naming | None:
-        """An option's text, unless it is a letter, a common word, or part of another's wording."""
+    def _by_text(self, text: str, folded: str, at: int) -> _Token | None:
+        """Read an option's text, unless it is a letter, a common word or part of a longer one."""
         if not (found := self._text_at(text, folded, at)):
             return None
         spelt, following = folded[at : found.end], text[found.end : found.end + 1]
@@ -119,18 +123,18 @@ class Options:
                 return None
         return found
 
-    def _text_at(self, text: str, folded: str, at: int, only: int | None = None) -> _Naming | None:
-        """The longest option's text that stands here. Two options may have the same."""
+    def _text_at(self, text: str, folded: str, at: int, only: int | None = None) -> _Token | None:
+        """Find the longest option's text that starts here. Two options may have the same text."""
         for spelling, options in self._spellings.items():
             if (only is None or only in options) and folded.startswith(spelling, at):
                 end = at + len(spelling)
                 if _is_edge(text, at) and _is_edge(text, end):
-                    return _Naming("/".join(chr(_BY_TEXT + n) for n in options), end)
+                    return _Token("/".join(chr(_BY_TEXT + n) for n in options), end)
         return None
 
 
 def _as_one(pair: re.Match[str]) -> str:
-    """A text and then a mark are one naming, or two if the mark is another option's."""
+    """Merge an option's text with the mark after it. Another option's mark makes two options."""
     if not re.search(MARKED, pair[0]):
         return pair[0]
     return "/".join(map(_marked, sorted(options_in(pair[0]))))
@@ -141,17 +145,17 @@ def _spelling(option: str) -> str:
 
 
 def _folded(lower: str) -> str:
-    """Of the same length, without accents, and with hyphens between words as spaces."""
+    """Drop accents, and turn hyphens between words into spaces. The length stays the same."""
     return re.sub(r"(?<=[a-z])-(?=[a-z])", " ", lower.translate(_UNACCENTED))
 
 
 def _without_label(text: str, option: int) -> str:
-    """An option may carry a mark of its own, as in "c) Simvastatin"."""
+    """Take off a mark that the option itself carries, as in "c) Simvastatin"."""
     return re.sub(rf"^\(?(?:{LETTERS[option].lower()}|{option + 1})[.)] (?=.)", "", text)
 
 
 def _short_forms(text: str) -> set[str]:
-    """Without its article, without an aside in brackets, and as "e. coli"."""
+    """Shorten an option: without its article, without an aside in brackets, and as "e. coli"."""
     return {
         re.sub(r"^(?:the|an?) (?=.{4})", "", text),
         re.sub(r" \([^()]*\)", "", text),

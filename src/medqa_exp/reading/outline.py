@@ -1,4 +1,7 @@
-"""A reply as the rules see it: annotated, in clauses, and with its walks through the options."""
+"""A reply as the rules see it: annotated, and in clauses.
+
+A *review* is a run of lines that go through the options in turn. Its lines are no answers.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -33,7 +36,7 @@ _CLAUSE_BREAK = pattern(
 )
 _SET_ASIDE = pattern(r"\W{0,3}(?!<forced>)<aside|if>")
 _SO = pattern(r"\W{0,3}<so>")
-_ANNOUNCES_A_WALK = pattern(r"<walks>(?:(?!<is>)[^.])*:\Z")
+_ANNOUNCES_A_REVIEW = pattern(r"<reviews>(?:(?!<is>)[^.])*:\Z")
 _HEARSAY = pattern("<hearsay>")
 _WRONG = pattern("<wrong>")
 _EXCEPT, _IF = pattern("<except|wrong>"), pattern("<if>", r"\bat least\b")
@@ -55,7 +58,7 @@ class Clause:
     rest: str  # of its sentence
     end: int  # of its sentence
     concludes: bool  # "therefore ..."
-    is_listed: bool  # in a walk through the options, one after another
+    in_review: bool  # in a line of a review
     is_whole_line: bool
     is_first: bool  # in the reply's first sentence
     is_last: bool  # in its last, unless the reply was cut off
@@ -74,38 +77,31 @@ class Outline:
     text: str  # see `Options.annotate`
     options: Options
     question: str  # the sentence that asks, in lower case
-    highlights: Sequence[str] = ()  # phrases that the reply has set off
+    highlights: Sequence[str] = ()  # its bold phrases, or the line after its final label
     cut_off: bool = False
 
     @classmethod
-    def of(
-        cls,
-        text: str,
-        options: Options,
-        question: str,
-        bold: Sequence[str] = (),
-        cut_off: bool = False,
-    ) -> "Outline":
-        """`text` is plain. If it was cut off, a last word that may have gone on names nothing."""
+    def of(cls, text: str, options: Options, question: str, cut_off: bool = False) -> "Outline":
+        """Annotate a plain reply. If it was cut off, its last word may be a fragment."""
         text = options.annotate(_MAY_GO_ON.sub("…", text) if cut_off else text)
         if cut_off:  # "aspirin" may have been the start of "aspirin and heparin"
             text = re.sub(f"{SPELT}\\Z", "…", text)
         sentences = re.findall(r"[^.?\n。]+\??", question[-600:].lower().replace("*", "").strip())
         asked = [x for x in sentences if "?" in x] or sentences or [""]
-        return cls(text, options, asked[-1], bold, cut_off)
+        return cls(text, options, asked[-1], cut_off=cut_off)
 
     @cached_property
     def asks_for_exception(self) -> bool:
         return bool(_EXCEPT.search(self.question)) and not _IF.search(self.question)
 
     def after(self, place: int) -> "Outline":
-        """What follows this place. Its first line is set off."""
+        """Outline what follows this place, with its first line as the highlight."""
         text = self.text[place:].lstrip(" :\n")
         return replace(self, text=text, highlights=[text[:400].partition("\n")[0]])
 
     @cached_property
     def clauses(self) -> list[Clause]:
-        """Those that the reply stands by: no question, supposition or aside."""
+        """The clauses that the reply stands by: no question, supposition or aside."""
         lines = _LINE.finditer(self.text)
         sentences = [
             (line, x) for line in lines for x in _SENTENCE.finditer(line[0]) if x[0].strip()
@@ -116,7 +112,7 @@ class Outline:
                 rest=rest,
                 end=line.start() + found.end(),
                 concludes=_concludes(text, found[0]),
-                is_listed=line.start() in self._walked,
+                in_review=line.start() in self.review_lines,
                 is_whole_line=text == line[0],
                 is_first=place == 0,
                 is_last=place == len(sentences) - 1 and not self.cut_off,
@@ -125,39 +121,35 @@ class Outline:
             for text, rest in _parts(found[0].strip())
         ]
 
-    @property
-    def has_a_walk(self) -> bool:
-        return bool(self._walked)
-
-    def is_listed(self, place: int) -> bool:
-        """Whether this place is in one of the lines that go through the options in turn."""
-        return self.text.rfind("\n", 0, place) + 1 in self._walked
+    def in_review(self, place: int) -> bool:
+        """Whether this place is in a line of a review."""
+        return self.text.rfind("\n", 0, place) + 1 in self.review_lines
 
     @cached_property
-    def _walked(self) -> set[int]:
-        """Where those lines start."""
-        walks: list[list[_Entry]] = [[]]
+    def review_lines(self) -> set[int]:
+        """Where the lines of each review start."""
+        reviews: list[list[_Entry]] = [[]]
         announced, above = set[int](), ""  # a reply may end within the first entry
         for line in _LINE.finditer(self.text):
-            walk = walks[-1]
+            review = reviews[-1]
             if head := _HEAD.match(line[0]):
                 is_bare = not line[0][head.end() :].strip(" .)")
                 entry = _Entry(min(options_in(head[1])), line.start(), is_bare)
-                if entry.option == 0 and not is_bare and _ANNOUNCES_A_WALK.search(above[-200:]):
+                if entry.option == 0 and not is_bare and _ANNOUNCES_A_REVIEW.search(above[-200:]):
                     announced.add(entry.start)
-                if walk and walk[-1].option >= entry.option:
-                    walks.append([entry])
+                if review and review[-1].option >= entry.option:
+                    reviews.append([entry])
                 else:
-                    walk.append(entry)
+                    review.append(entry)
             elif line[0].endswith(":") and _TURNS_TO_THE_REST.search(line[0]):
-                walks.append([])
-            elif walk:
-                walk[-1].has_more_lines = True
-            if walks[-1] and _WRONG.search(line[0]):
-                walks[-1][-1].is_rejected = True
+                reviews.append([])
+            elif review:
+                review[-1].has_more_lines = True
+            if reviews[-1] and _WRONG.search(line[0]):
+                reviews[-1][-1].is_rejected = True
             above = line[0]
-        walks = [walk[1:] if _first_stands_apart(walk) else walk for walk in walks]
-        return announced | {entry.start for walk in walks if len(walk) > 1 for entry in walk}
+        reviews = [review[1:] if _first_stands_apart(review) else review for review in reviews]
+        return announced | {x.start for review in reviews if len(review) > 1 for x in review}
 
 
 @dataclass
@@ -171,11 +163,11 @@ class _Entry:
     is_rejected: bool = False
 
 
-def _first_stands_apart(walk: list[_Entry]) -> bool:
-    """An answer has another shape than the remarks on the other options that follow it."""
-    if len(walk) < 2:
+def _first_stands_apart(review: list[_Entry]) -> bool:
+    """Whether the first entry is the answer: it has another shape than the remarks after it."""
+    if len(review) < 2:
         return False
-    first, *rest = walk
+    first, *rest = review
     only_it_is_explained = len(rest) > 1 and not any(x.has_more_lines for x in rest[:-1])
     only_it_is_bare = first.is_bare and not any(x.is_bare for x in rest)
     only_it_stands = not first.is_rejected and 2 * sum(x.is_rejected for x in rest) > len(rest) + 1
@@ -183,7 +175,7 @@ def _first_stands_apart(walk: list[_Entry]) -> bool:
 
 
 def _parts(sentence: str) -> Iterator[tuple[str, str]]:
-    """Each clause, and those that follow it."""
+    """Yield each clause that is asserted, with the rest of its sentence."""
     halves = [] if sentence.endswith("?") else sentence.split(", but ")
     parts = [
         x
@@ -198,6 +190,5 @@ def _parts(sentence: str) -> Iterator[tuple[str, str]]:
 
 
 def _concludes(clause: str, sentence: str) -> bool:
-    """Inside a sentence, "so" draws a small step, unless a mark follows."""
-    is_large = _SO.match(sentence) or re.search(MARKED, clause)
-    return bool(is_large and _SO.match(clause))
+    """Whether a clause is a conclusion. In mid-sentence, "so" counts only with a mark."""
+    return bool(_SO.match(clause) and (_SO.match(sentence) or re.search(MARKED, clause)))

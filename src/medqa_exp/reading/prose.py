@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from medqa_exp.reading import wording
+from medqa_exp.reading import paraphrase
 from medqa_exp.reading.marks import BULLET
 from medqa_exp.reading.markup import plain
 from medqa_exp.reading.options import MARKED, NAMED, options_in
@@ -53,7 +53,7 @@ def verdict(reply: Outline) -> Verdict | None:
     approved = latest = frozenset[int]()
     for clause in reply.clauses:
         latest = clause.options or latest
-        may_be_unfinished = not (clause.is_first or (clause.is_marked and not clause.is_listed))
+        may_be_unfinished = not (clause.is_first or (clause.is_marked and not clause.in_review))
         if DECLINES.search(clause.text):
             last = Verdict(frozenset(), clause.end, clause.concludes)
         elif NOT_THE_ANSWER.search(clause.text) or (reply.cut_off and may_be_unfinished):
@@ -61,8 +61,8 @@ def verdict(reply: Outline) -> Verdict | None:
         elif latest and not clause.concludes and _approves(reply, clause):
             approved |= latest  # as one line of several might
             last = Verdict(approved, clause.end)
-        elif not clause.is_listed and (found := _judged(reply, clause)):
-            answered_at_once = last and last.options and last.end <= reply.clauses[0].end
+        elif not clause.in_review and (found := _verdict_of(reply, clause)):
+            answered_at_once = bool(last and last.options and last.end <= reply.clauses[0].end)
             if found.is_firm or clause.is_last or not answered_at_once:
                 last = found
     return last
@@ -73,9 +73,9 @@ def highlight(reply: Outline) -> Finding | None:
     found = frozenset[int]()
     for phrase in reply.highlights:
         named = options_in(phrase) or options_in(reply.options.annotate(plain(phrase)))
-        found |= named or wording.closest(plain(phrase).lower(), reply.options.stems) or found
+        found |= named or paraphrase.closest(plain(phrase).lower(), reply.options.stems)
     about = [x for x in reply.clauses if x.options & found]
-    backs = (not x.is_listed and _is_plain(x.text) != reply.asks_for_exception for x in about)
+    backs = (not x.in_review and _affirms(x.text) != reply.asks_for_exception for x in about)
     is_backed = any(backs) or not about
     return Finding(found, 0) if found and is_backed and not reply.cut_off else None
 
@@ -87,7 +87,7 @@ def refusal(reply: Outline) -> Finding | None:
 
 def mention(reply: Outline) -> Finding | None:
     """The only option that the reply puts forward, by its mark or in its first or last sentence."""
-    clauses = [x for x in reply.clauses if x.options and not x.is_listed]
+    clauses = [x for x in reply.clauses if x.options and not x.in_review]
     if pointed := [(x, mark) for x in clauses if (mark := _pointed_at(reply, x))]:
         return Finding(options_in("".join(mark for _, mark in pointed)), pointed[-1][0].end)
     asserted = [x for x in clauses if _asserts(reply, x) and not reply.cut_off]
@@ -96,14 +96,12 @@ def mention(reply: Outline) -> Finding | None:
     identified = [x for x in at_an_end if _PREDICATE.search(x.text)]
     is_diverted = any(_DIVERTS.search(x.text) for x in reply.clauses if not x.options)
     undenied = [x for x in clauses if bool(_DENIES.search(x.text)) == reply.asks_for_exception]
-    for some in (identified, undenied if at_an_end and not is_diverted else []):
-        if some:
-            return Finding(frozenset().union(*(x.options for x in some)), some[-1].end)
-    return None
+    some = identified or (undenied if at_an_end and not is_diverted else [])
+    return Finding(frozenset().union(*(x.options for x in some)), some[-1].end) if some else None
 
 
-def _is_plain(text: str) -> bool:
-    """Whether it neither denies nor doubts."""
+def _affirms(text: str) -> bool:
+    """Whether a text neither denies nor doubts."""
     return not (_DENIES.search(text) or _DOUBTS.search(text))
 
 
@@ -118,11 +116,11 @@ def _asserts(reply: Outline, clause: Clause) -> bool:
         return bool(_DENIES.search(clause.text)) and not NOT_THE_ANSWER.search(clause.text)
     if not re.search(r"\w\w", clause.text):  # "A B"
         return False
-    return _is_plain(clause.text + clause.rest) and not _WOULD.search(clause.text)
+    return _affirms(clause.text + clause.rest) and not _WOULD.search(clause.text)
 
 
 def _pointed_at(reply: Outline, clause: Clause) -> str | None:
-    """The marks that it leads up to. A denial before the last comma is about something else."""
+    """Find the marks that a clause leads up to. A denial before its last comma is ignored."""
     if not (found := _AFTER_WORDS.search(clause.text)):
         return None
     lead, tail = clause.text[: found.start(1)].rpartition(", ")[2], clause.text[found.end(1) :]
@@ -130,26 +128,27 @@ def _pointed_at(reply: Outline, clause: Clause) -> str | None:
     is_the_point = _ENDS_IN_A_MARK.search(clause.text) or _PREDICATE.search(clause.text)
     if not (clause.is_first or (is_the_point and not reply.cut_off)):
         return None
-    is_plain = (fills_the_blank or _is_plain(lead)) and _is_plain(tail + clause.rest)
-    return "".join(re.findall(MARKED, lead + tail)) + found[1] if is_plain else None
+    is_affirmed = (fills_the_blank or _affirms(lead)) and _affirms(tail + clause.rest)
+    return "".join(re.findall(MARKED, lead + tail)) + found[1] if is_affirmed else None
 
 
-def _judged(reply: Outline, clause: Clause) -> Verdict | None:
+def _verdict_of(reply: Outline, clause: Clause) -> Verdict | None:
+    """Find the option that one clause praises, concludes with, or consists of."""
     text = clause.text
     praise = (_SINGLES_OUT if reply.asks_for_exception else _PRAISES).search(text)
     lead = text[: praise.start()].rpartition(", ")[2] if praise else ""
-    if praise and _is_plain(lead) and not _DOUBTS.search(lead + praise[0]):
+    if praise and _affirms(lead) and not _DOUBTS.search(lead + praise[0]):
         praised = _PREDICATE.search(text, praise.end())
         between = text[praise.end() : praised.start()] if praised else ""
-        is_wrong_one = _WRONG_ONE.match(between) and not reply.asks_for_exception
+        is_wrong_one = bool(_WRONG_ONE.match(between)) and not reply.asks_for_exception
         if praised and not (_JUST_DENIED.search(between) or is_wrong_one):
             is_marked = bool(re.search(MARKED, praised[1]))
             return Verdict(options_in(praised[1]), clause.end, clause.concludes or is_marked)
-        below = _ANNOUNCES.search(text) and _BELOW.match(reply.text, clause.end)
-        if below and not clause.options and not reply.is_listed(below.end()):
+        below = _BELOW.match(reply.text, clause.end) if _ANNOUNCES.search(text) else None
+        if below and not clause.options and not reply.in_review(below.end()):
             return Verdict(options_in(below[1]), below.end(), clause.concludes)
         copula = None if clause.options else _COPULA.search(text, praise.end())
-        if copula and (near := wording.closest(text[copula.end() :], reply.options.stems)):
+        if copula and (near := paraphrase.closest(text[copula.end() :], reply.options.stems)):
             return Verdict(near, clause.end)
     if not clause.options:
         return None
@@ -157,9 +156,9 @@ def _judged(reply: Outline, clause: Clause) -> Verdict | None:
     is_praised = is_for_us and bool(_IS_PRAISED.search(text))
     if reply.asks_for_exception:
         singles_out = _DENIES.search(text) or _ENDS_IN_A_MARK.search(text)
-        is_answer = bool(clause.concludes and singles_out) or (is_praised and _is_plain(lead))
+        is_answer = bool(clause.concludes and singles_out) or (is_praised and _affirms(lead))
     else:
-        is_answer = _is_plain(text) and (clause.concludes or is_praised)
-    is_alone = clause.is_whole_line and _ALONE.fullmatch(text) and not reply.cut_off
+        is_answer = _affirms(text) and (clause.concludes or is_praised)
+    is_alone = clause.is_whole_line and bool(_ALONE.fullmatch(text)) and not reply.cut_off
     is_firm = clause.concludes and bool(is_praised or _ENDS_IN_A_MARK.search(text))
     return Verdict(clause.options, clause.end, is_firm) if is_answer or is_alone else None

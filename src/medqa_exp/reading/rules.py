@@ -1,6 +1,7 @@
 """The rules in their order, and what happens when a reply says two things."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from medqa_exp.data.questions import Item
 from medqa_exp.reading.markup import bold_phrases, plain
@@ -20,20 +21,20 @@ _RETRACTS = pattern(r"(?:^|[.!?,;。] ?|\b(?:but|oh) )(?:<retracts>|no,)")
 def decide(
     text: str, item: Item, marks: Sequence[str], cut_off: bool
 ) -> tuple[str, Finding] | None:
-    """The name of the first rule that applies, and what it found."""
+    """Return the name of the first rule that applies, and what it found."""
     options = Options(item, marks)
     own = without_next_question(plain(text), item.question, options)
-    reply = Outline.of(own, options, item.question, bold_phrases(text), cut_off)
+    reply = replace(Outline.of(own, options, item.question, cut_off), highlights=bold_phrases(text))
     for rule in RULES:
         if found := rule(reply):
-            is_final = rule is final_line
-            return (rule.__name__, found) if is_final else _weighed(rule.__name__, found, reply)
+            name = rule.__name__
+            return (name, found) if rule is final_line else _revised(name, found, reply)
         if rule is final_line and (label := final_label(reply)):
             reply = reply.after(label.end())  # prose follows the label, and nothing else counts
     return None
 
 
-def _weighed(rule: str, found: Finding, reply: Outline) -> tuple[str, Finding] | None:
+def _revised(rule: str, found: Finding, reply: Outline) -> tuple[str, Finding] | None:
     """A verdict after "Wait," replaces an answer. Another conclusion without that leaves none."""
     if doubts := list(_RETRACTS.finditer(reply.text, found.end)):
         if revised := verdict(reply.after(doubts[-1].end())):
@@ -41,8 +42,8 @@ def _weighed(rule: str, found: Finding, reply: Outline) -> tuple[str, Finding] |
         if reply.cut_off or FINAL.search(reply.text, doubts[-1].end()):
             return None
     later = verdict(reply.after(found.end))
-    may_begin_a_walk = rule == opening.__name__ and found.options == {0} and reply.has_a_walk
-    if later and may_begin_a_walk and not reply.asks_for_exception:
+    opens_with_a = rule == opening.__name__ and found.options == {0}  # as a review does
+    if later and opens_with_a and reply.review_lines and not reply.asks_for_exception:
         return verdict.__name__, later
     if later and later.is_firm and found.options and len(later.options) == 1:
         return rule, Finding(found.options | later.options, found.end)

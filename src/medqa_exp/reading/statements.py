@@ -83,24 +83,25 @@ def opening(reply: Outline) -> Finding | None:
     """The option that the reply opens with, unless it rejects it or goes on through the others."""
     if not (found := _OPENS.match(reply.text)):
         return None
-    comment, is_marked = found[2], re.match(MARKED, found[1])
-    if (NOT_THE_ANSWER.search if reply.asks_for_exception else _REJECTS.match)(comment):
+    comment, is_marked = found[2], bool(re.match(MARKED, found[1]))
+    rejects = NOT_THE_ANSWER.search if reply.asks_for_exception else _REJECTS.match
+    if rejects(comment):
         return None
     is_the_only_mark = is_marked and len(set(re.findall(MARKED, reply.text))) == 1
     if _DISCUSSES.match(comment) and not is_the_only_mark:
         return None
     named = _with_alternatives(reply, found)
-    if named == {0} and reply.is_listed(found.end(1)):
+    if named == {0} and reply.in_review(found.end(1)):
         return None
     if reply.cut_off:
-        may_be_a_heading = named == {0} and re.match(r"\n\w", reply.text[found.end(1) :])
+        may_be_a_heading = named == {0} and bool(re.match(r"\n\w", reply.text[found.end(1) :]))
         if may_be_a_heading or not (is_marked or comment[:1] in "."):
             return None
-    return _with_doubles(reply, Finding(named, found.end(1)))
+    return _with_also_right(reply, Finding(named, found.end(1)))
 
 
 def _statements(reply: Outline) -> Iterator[tuple[Finding, str]]:
-    """From the last to the first, each with its sentence up to the cue's end."""
+    """Yield the statements from last to first, each with its sentence up to the cue's end."""
     for cue in reversed(list(_CUE.finditer(reply.text))):
         before = _before(reply, cue)
         if cue["after"]:
@@ -109,11 +110,11 @@ def _statements(reply: Outline) -> Iterator[tuple[Finding, str]]:
                 yield Finding(options_in(subject[2]), cue.end()), before + cue[0]
         elif not _is_aside(before) and (found := _named_after(reply, cue)):
             is_below = "\n" in reply.text[cue.end() : found.end]
-            is_heading = is_below and (_HEADS_THE_REST.search(before) or reply.is_listed(found.end))
-            # "Why this is the best choice: aspirin is too weak."
-            is_subject = _GOES_ON.match(reply.text, found.end - 1) and not _heads_a_sentence(before)
-            if not (is_heading or is_subject):
-                yield _with_doubles(reply, found), before + cue[0]
+            if is_below and (_HEADS_THE_REST.search(before) or reply.in_review(found.end)):
+                continue  # the cue is a heading
+            if _GOES_ON.match(reply.text, found.end - 1) and not _heads_a_sentence(before):
+                continue  # "Why this is the best choice: aspirin is too weak."
+            yield _with_also_right(reply, found), before + cue[0]
 
 
 def _before(reply: Outline, cue: re.Match[str]) -> str:
@@ -133,29 +134,28 @@ def _named_after(reply: Outline, cue: re.Match[str]) -> Finding | None:
     """The options that follow a cue at once, or words that decline."""
     if found := _FOLLOWS.match(reply.text, cue.end()):
         is_asked = reply.text.startswith(("?", "吗"), found.end())
-        is_denied = _DENIED.match(reply.text, found.end() - 1) and not reply.asks_for_exception
-        return (
-            None
-            if is_asked or is_denied
-            else Finding(_with_alternatives(reply, found), found.end())
-        )
+        denial = _DENIED.match(reply.text, found.end() - 1)
+        if is_asked or (denial and not reply.asks_for_exception):
+            return None
+        return Finding(_with_alternatives(reply, found), found.end())
     rest = reply.text[cue.end() : cue.end() + 70].lstrip(" :\n")
     declines = DECLINES.search(_SENTENCE_END.split(rest)[0])
     return Finding(frozenset(), cue.end()) if declines and declines.start() < 20 else None
 
 
 def _with_alternatives(reply: Outline, found: re.Match[str]) -> frozenset[int]:
-    """With an option after "or" in the sentence, or on the lines below."""
+    """Add any option that follows "or" in the sentence, or stands on the lines below."""
     text, end = reply.text, found.end(1)
     has_its_line = found.start() == 0 or "\n" in text[found.start() : found.start(1)]
-    more = [
-        _ALTERNATIVE.match(text, end),
-        _MORE_LINES.match(text, end) if has_its_line else None,
-    ]
-    return options_in(found[1] + "".join(x[x.lastindex or 0] for x in more if x))
+    named = found[1]
+    if alternative := _ALTERNATIVE.match(text, end):
+        named += alternative[1]
+    if has_its_line and (below := _MORE_LINES.match(text, end)):
+        named += below[0]
+    return options_in(named)
 
 
-def _with_doubles(reply: Outline, found: Finding) -> Finding:
-    """With an option that the next words call right as well."""
+def _with_also_right(reply: Outline, found: Finding) -> Finding:
+    """Add an option that the next words call right as well."""
     also = None if reply.asks_for_exception else _AS_WELL.match(reply.text, found.end)
     return Finding(found.options | options_in(also[1]), found.end) if also else found

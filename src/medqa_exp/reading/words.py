@@ -10,10 +10,9 @@ _ATTACHED = ("n't", "l'")
 
 
 def pattern(*alternatives: str, flags: int = 0) -> re.Pattern[str]:
-    """In these, `<is>` is any phrase with that role, in lower case. `<not|wrong>` takes two."""
-    source = re.sub(
-        r"(?<!\?P)<([a-z_|]+)>", lambda x: _any(x[1].split("|")), "|".join(alternatives)
-    )
+    """Compile a pattern where `<is>` is any phrase of that role, `<not|wrong>` of either."""
+    template = "|".join(alternatives)
+    source = re.sub(r"(?<!\?P)<([a-z_|]+)>", lambda x: _any(x[1].split("|")), template)
     return re.compile(source, re.MULTILINE | flags)
 
 
