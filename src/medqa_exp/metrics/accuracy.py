@@ -35,7 +35,7 @@ def summary(p: Predictions) -> dict[str, float]:
 
 
 def across_shifts(p: Predictions) -> dict[str, float]:
-    """What `rotated` is made of: each shift by itself, before the ensemble."""
+    """The accuracy of each shift of `rotated` by itself, and how far the shifts agree."""
     if "scores_per_shift" not in p.details:
         return {}
     picks = [
@@ -77,7 +77,7 @@ def wilson(p: Predictions) -> dict[str, float]:
 
 
 def recall(p: Predictions) -> dict[str, float]:
-    """For each letter that is ever the answer; balanced accuracy is their mean."""
+    """The recall of each letter that is ever the answer. Balanced accuracy is their mean."""
     recalls = {
         f"recall_{LETTERS[i]}": p.correct[p.answers == i].mean() for i in np.unique(p.answers)
     }

@@ -8,7 +8,7 @@ _BINS = 10
 
 
 def calibration(p: Predictions) -> dict[str, float]:
-    """These need a confidence in every answer: log-probabilities, and no question left open."""
+    """NLL, Brier score and ECE. They need log-probabilities, and an answer to every question."""
     if not p.are_log_probs or (p.predicted == NO_ANSWER).any():
         return {}
     log_probs = log_softmax(p.scores)

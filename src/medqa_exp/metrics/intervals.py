@@ -12,17 +12,17 @@ _DRAWS_AT_ONCE = 10**6  # bounds memory, and does not change the draws
 def accuracy_interval(
     exams: Sequence[np.ndarray], resamples: int, confidence: float, seed: int
 ) -> tuple[float, float]:
-    """Of one exam's accuracy, or of the mean of several. Each has one value per question.
+    """The interval of one exam's accuracy, or of the mean of several exams' accuracies.
 
     It is a bootstrap's, which has no width where every answer is right, or none is. Such exams
     get Wilson's interval, and the parts' distances from their ends add in squares.
     """
-    varied = [right for right in exams if _varies(right)]
+    varied = [right for right in exams if right.min() < right.max()]
     parts = []  # each one's weight, accuracy and ends
     if varied:
         ends = stratified_bootstrap(varied, resamples, confidence, seed)
         parts.append((len(varied), float(np.mean([right.mean() for right in varied])), *ends))
-    for value in sorted({float(right[0]) for right in exams if not _varies(right)}):
+    for value in sorted({float(right[0]) for right in exams if right.min() == right.max()}):
         sizes = [len(right) for right in exams if (right == value).all()]
         n = len(sizes) ** 2 / sum(1 / size for size in sizes)  # as they weigh equally
         parts.append((len(sizes), value, *wilson_interval(value * n, n, confidence)))
@@ -31,9 +31,8 @@ def accuracy_interval(
     weights, means, lows, highs = np.transpose(parts)
     weights /= len(exams)
     mean = float(weights @ means)
-    return mean - math.hypot(*weights * (means - lows)), mean + math.hypot(
-        *weights * (highs - means)
-    )
+    below, above = weights * (means - lows), weights * (highs - means)
+    return mean - math.hypot(*below), mean + math.hypot(*above)
 
 
 def bootstrap(
@@ -50,7 +49,7 @@ def bootstrap(
 def stratified_bootstrap(
     exams: Sequence[np.ndarray], resamples: int, confidence: float, seed: int
 ) -> tuple[float, float]:
-    """The same for the mean of several exams' means. Each exam's questions are drawn apart."""
+    """The percentile interval of the mean of several exams' means, each resampled by itself."""
     rng = np.random.default_rng(seed)
 
     def resampled(values: np.ndarray) -> np.ndarray:
@@ -64,7 +63,7 @@ def stratified_bootstrap(
 
 
 def wilson_interval(right: float, n: float, confidence: float) -> tuple[float, float]:
-    """`right` may be a mean over seeds, which SciPy's does not take."""
+    """Wilson's score interval. `right` may be a mean over seeds, which SciPy's does not take."""
     z, right = critical_z(confidence), float(right)
     centre, half = right + z**2 / 2, z * math.sqrt(right * (n - right) / n + z**2 / 4)
     low, high = (centre - half) / (n + z**2), (centre + half) / (n + z**2)
@@ -74,7 +73,3 @@ def wilson_interval(right: float, n: float, confidence: float) -> tuple[float, f
 def critical_z(confidence: float) -> float:
     """The normal quantile of a two-sided interval."""
     return NormalDist().inv_cdf((1 + confidence) / 2)
-
-
-def _varies(values: np.ndarray) -> bool:
-    return bool((values != values[0]).any())

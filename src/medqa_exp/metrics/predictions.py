@@ -12,7 +12,7 @@ from medqa_exp.data.questions import LETTERS, Question
 from medqa_exp.metrics.scored import Scored
 
 NO_ANSWER = -1
-# Of a line; the rest are details.
+# The keys of a line of predictions.jsonl that are not among the protocol's details.
 OWN_KEYS = ("item_id", "source_id", "answer", "prediction", "scores")
 
 

@@ -10,7 +10,7 @@ from medqa_exp.metrics.intervals import critical_z
 
 
 def mcnemar(wins: int, losses: int) -> float:
-    """The two-sided exact p-value."""
+    """The two-sided p-value of McNemar's exact test."""
     from scipy.special import betainc  # the binomial tail, at a fraction of `binom`'s cost
 
     fewer, more = sorted((wins, losses))
@@ -18,7 +18,7 @@ def mcnemar(wins: int, losses: int) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """The p-values, adjusted for being several."""
+    """Adjust several p-values by Holm's step-down method."""
     adjusted, highest = [0.0] * len(p_values), 0.0
     for rank, index in enumerate(np.argsort(p_values)):
         highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
@@ -50,7 +50,7 @@ def detectable_difference(disagreements: int, n: int, alpha: float) -> float | N
     counts = np.arange(n + 1)
     # For each number of disagreements, the most losses that are still significant.
     critical = binom.ppf(alpha / 2, counts, 0.5)
-    critical -= binom.cdf(critical, counts, 0.5) > alpha / 2
+    critical[binom.cdf(critical, counts, 0.5) > alpha / 2] -= 1
 
     def power(difference: float) -> float:
         rate = max(disagreements / n, difference)

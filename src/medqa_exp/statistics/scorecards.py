@@ -25,14 +25,14 @@ class Scorecard:
 
     @classmethod
     def of_seeds(cls, right: np.ndarray) -> "Scorecard":
-        """From seeds × questions."""
+        """Average an array of seeds × questions, and keep the variance between the seeds."""
         seeds, n = right.shape
         variance = right.sum(axis=1).var(ddof=1) / n**2 / seeds if seeds > 1 else 0.0
         return cls(right.mean(axis=0), float(variance), seeds)
 
     @classmethod
     def mean(cls, cards: Sequence["Scorecard"]) -> "Scorecard":
-        """Over formats, which may share their seeds: so the deviations add, not the variances."""
+        """Average over formats. They may share their seeds, so deviations add, not variances."""
         deviation = np.mean([math.sqrt(card.seed_variance) for card in cards])
         seeds = min((card.seeds for card in cards if card.seed_variance), default=1)
         return cls(np.mean([card.right for card in cards], axis=0), float(deviation**2), seeds)
@@ -43,7 +43,7 @@ class Scorecard:
 
 
 def paired_p(ours: Scorecard, theirs: Scorecard) -> float:
-    """Two-sided. Exact McNemar for single runs, else Durkalski's form for clusters of them."""
+    """A two-sided p-value: exact McNemar for single runs, else Durkalski's clustered form."""
     gaps, seeds = _gaps(ours, theirs), _seed_variance([ours, theirs])
     sizes = np.abs(gaps[gaps != 0])
     if (sizes == 1).all() and not seeds[0]:
@@ -54,7 +54,7 @@ def paired_p(ours: Scorecard, theirs: Scorecard) -> float:
 
 
 def paired_interval(ours: Scorecard, theirs: Scorecard, confidence: float) -> tuple[float, float]:
-    """Bonett and Price's, widened by the seeds' variance."""
+    """Bonett and Price's interval of the difference, widened by the seeds' variance."""
     from scipy.special import stdtrit
 
     gaps, (variance, freedom) = _gaps(ours, theirs), _seed_variance([ours, theirs])
@@ -86,7 +86,7 @@ def _gaps(ours: Scorecard, theirs: Scorecard) -> np.ndarray:
 
 
 def _seed_variance(cards: Sequence[Scorecard]) -> tuple[float, float]:
-    """Of the numbers right, summed, and its degrees of freedom after Satterthwaite."""
+    """Sum the seed variances of the numbers right, with Satterthwaite's degrees of freedom."""
     parts = [(x.seed_variance * len(x.right) ** 2, x.seeds - 1) for x in cards if x.seed_variance]
     total = sum(variance for variance, _ in parts)
     return total, total**2 / sum(x**2 / freedom for x, freedom in parts) if parts else 1
