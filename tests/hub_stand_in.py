@@ -57,9 +57,9 @@ def files_of(folder):
 
 
 @contextmanager
-def stand_in(files):
+def stand_in(files, port=0):
     """`server.fault(path)` may return a status to answer with."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", port), _Handler) as server:
         server.files, server.fault = files, lambda _path: None
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:

@@ -66,4 +66,4 @@ def test_the_files(shared):
         assert list(first.options) == case.get("first_options", list(first.options))
         assert case.get("first_question_contains", "") in first.question
         named = [case["warning_naming"] in warning for warning in pool.warnings]
-        assert named == [True] * ("warning_naming" in case)
+        assert named == ([True] if "warning_naming" in case else [])

@@ -121,6 +121,7 @@ def test_the_test_questions_never_serve_as_a_dev_pool(name):
         opened(name, DEV)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "trained_on", "flag"),
     [

@@ -64,7 +64,10 @@ ANSWERS = {
 }
 
 
-@pytest.mark.parametrize("kind", ["jsonl", "json", "json-columns", "parquet", "csv", "tsv", "xlsx"])
+KINDS = ["jsonl", "json", "json-columns", "parquet", "csv", "tsv"]
+
+
+@pytest.mark.parametrize("kind", [*KINDS, pytest.param("xlsx", marks=pytest.mark.slow)])
 def test_every_layout_reads_back(kind):
     layouts = FLAT_OPTIONS | ({} if kind in ("csv", "tsv", "xlsx") else NESTED_OPTIONS)
     for options_name, options in layouts.items():

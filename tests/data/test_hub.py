@@ -2,13 +2,16 @@
 
 import gzip
 import hashlib
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 from exam_files import delimited, write
-from helpers import DEMO, cli, read
+from helpers import DEMO, read
 from hub_stand_in import COMMIT, stand_in
 from services import free_port
 
@@ -24,61 +27,90 @@ REWRITTEN = [  # by pandas or by Arrow
     ("Which?", "1.50", "007", "2020-01-02", "None", "A"),
     ("And now?", "2.0", "010", "2021-03-04", "NA", "D"),
 ]
+# The libraries read the hub's address as they are imported. So one interpreter imports them, and
+# forks for each line of settings: every opening starts afresh, without a second of imports.
 PROGRAM = """
-import pathlib, sys
+import multiprocessing, pathlib, sys
+from medqa_exp.base.process import quiet_libraries
 from medqa_exp.cli.terminal import command
 from medqa_exp.config.compose import compose
 from medqa_exp.data.pools import open_pool
 from medqa_exp.data.questions import TEST
-with command():
-    pool = open_pool(compose(sys.argv[1:], ".").dataset, TEST, pathlib.Path())
-    last = pool.questions[-1].item
-    print(len(pool.questions), last.id, pool.origin.sha256, *last.options)
+quiet_libraries()
+import datasets
+
+def open_test_pool(*settings):
+    with command():
+        pool = open_pool(compose(settings, ".").dataset, TEST, pathlib.Path())
+        last = pool.questions[-1].item
+        print(len(pool.questions), last.id, pool.origin.sha256, *last.options)
+
+for line in sys.stdin:
+    fork = multiprocessing.get_context("fork").Process(target=open_test_pool, args=line.split())
+    fork.start()
+    fork.join(120)
+    fork.kill()
+    print("status", fork.exitcode, flush=True)
 """
 
 
-def open_at(port, *settings, status=0):
-    Path("program.py").write_text(PROGRAM)
-    env = {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HOME": str(Path.cwd() / "hf")}
-    return cli(*settings, module="program", env=env, status=status, fresh=True)
+@pytest.fixture
+def port():
+    return free_port()
+
+
+@pytest.fixture
+def open_at_port(port, tmp_path):
+    """Opens the test pool in a process whose hub is at `port`, and returns what that prints."""
+    env = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HOME": str(tmp_path / "hf")}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+
+    def output_of(*settings, status=0):
+        print(*settings, file=process.stdin, flush=True)
+        output = ""
+        while (line := process.stdout.readline()) and not line.startswith("status "):
+            output += line
+        assert line == f"status {status}\n", output
+        assert "Traceback" not in output, output
+        return output
+
+    with subprocess.Popen([sys.executable, "-c", PROGRAM], env=env, text=True, **pipes) as process:
+        yield output_of
 
 
 @pytest.mark.slow
-def test_medqa_comes_from_the_pinned_revision_and_then_needs_no_hub():
-    message = open_at(free_port(), status=1)
+def test_medqa_comes_from_the_pinned_revision_and_then_needs_no_hub(port, open_at_port):
+    message = open_at_port(status=1)
     for text in ("cannot be reached", "MEDQA_DATA_DIR", "dataset.test_file", "dataset=demo"):
         assert text in message
-    with stand_in({NAME: CONTENT}) as server:
-        port = server.server_port
-        online = open_at(port)
+    with stand_in({NAME: CONTENT}, port):
+        online = open_at_port()
     assert f"32 medqa-test-0031 {hashlib.sha256(CONTENT).hexdigest()}" in online
     assert "not the pinned MedQA test file" in online
-    assert open_at(port) == online
+    assert open_at_port() == online
 
 
 @pytest.mark.slow
-def test_one_yaml_file_adds_a_hub_dataset():
+def test_one_yaml_file_adds_a_hub_dataset(port, open_at_port):
     Path("dataset").mkdir()
     Path("dataset/bank.yaml").write_text(f"name: bank\nid: a/b\nrevision: {COMMIT}\n")
-    with stand_in({"test.csv": delimited([HEADER, *REWRITTEN]).encode()}) as server:
-        port = server.server_port
-        online = open_at(port, "dataset=bank")
+    with stand_in({"test.csv": delimited([HEADER, *REWRITTEN]).encode()}, port):
+        online = open_at_port("dataset=bank")
     assert online == "2 bank-test-0001 None 2.0 010 2021-03-04 NA\n"
-    offline = open_at(port, "dataset=bank")
+    offline = open_at_port("dataset=bank")
     assert online in offline
     assert "the copy downloaded earlier" in offline
-    other = open_at(port, "dataset=bank", f"dataset.revision={'f' * 40}", status=1)
+    other = open_at_port("dataset=bank", f"dataset.revision={'f' * 40}", status=1)
     assert "cannot be reached" in other
 
 
 @pytest.mark.slow
-def test_the_librarys_own_copy_serves_only_if_it_rewrote_nothing():
+def test_the_librarys_own_copy_serves_only_if_it_rewrote_nothing(port, open_at_port):
     Path("dataset").mkdir()
     Path("dataset/bank.yaml").write_text(f"id: a/b\nrevision: {COMMIT}\nsplits: {{test: all}}")
-    with stand_in({"test.csv": delimited([HEADER, *REWRITTEN]).encode()}) as server:
-        port = server.server_port
-        assert open_at(port, "dataset=bank").endswith(" 2.0 010 2021-03-04 NA\n")
-    assert "may have been rewritten" in open_at(port, "dataset=bank", status=1)
+    with stand_in({"test.csv": delimited([HEADER, *REWRITTEN]).encode()}, port):
+        assert open_at_port("dataset=bank").endswith(" 2.0 010 2021-03-04 NA\n")
+    assert "may have been rewritten" in open_at_port("dataset=bank", status=1)
 
 
 @pytest.fixture

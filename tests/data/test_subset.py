@@ -32,6 +32,7 @@ def test_train_questions_from_anywhere_in_the_test_pool_are_passed_over(caplog):
     exam = load_exam(dataset, SubsetSettings(n_test=1), Path.cwd(), None)
     assert [one.item.id for one in exam.train] == ["files-train-00002"]
     assert "the pool has 1" in caplog.text
+    assert [record.code for record in caplog.records] == ["small_pool"]
 
 
 def test_the_train_pool_is_opened_only_when_needed():
@@ -84,7 +85,8 @@ def test_the_real_dev_pool_is_known_in_the_layout_of_the_hub_too(shared, monkeyp
         write_jsonl(f"{name}/dev.json", records)
         found = open_pool(compose([f"dataset.dev_id={name}"]).dataset, DEV, Path.cwd())
         assert (found.questions[5].item == pool.questions[5].item) == (name == "same")
-        assert ["differs from the pinned" in x for x in found.warnings] == [True] * (name != "same")
+        expected = [] if name == "same" else [True]
+        assert ["differs from the pinned" in x for x in found.warnings] == expected
 
 
 def test_a_fingerprint_follows_content_and_not_order():

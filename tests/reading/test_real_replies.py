@@ -2,6 +2,7 @@
 
 import random
 import re
+from functools import cache
 
 import pytest
 from helpers import read, read_jsonl
@@ -37,25 +38,31 @@ def test_files_of_right_replies(shared, name):
     assert result.accuracy == 1
 
 
-@pytest.mark.parametrize(("model", "right", "none"), [("gpt-4", 1055, 28), ("gpt-3.5", 819, 32)])
-def test_real_replies(shared, model, right, none):
+@cache
+def real_readings(shared, model):
+    """MedQA's test questions, this model's replies to them, and the letters that are read."""
     questions = read(shared / "data/medqa/phrases_no_exclude_test.jsonl").questions
     replies = [x["reply"] for x in read_jsonl(shared / f"data/replies/{model}_cot.jsonl")]
     found = [letter(x, one.item.options) for x, one in zip(replies, questions, strict=True)]
+    return questions, replies, found
+
+
+@pytest.mark.xdist_group("real replies")
+@pytest.mark.parametrize(("model", "right", "none"), [("gpt-4", 1055, 28), ("gpt-3.5", 819, 32)])
+def test_real_replies(shared, model, right, none):
+    questions, replies, found = real_readings(shared, model)
     assert sum(x == LETTERS[y.answer] for x, y in zip(found, questions, strict=True)) == right
     assert found.count(None) == none
     for reply, one in zip(replies, found, strict=True):
         assert one is None or re.search(f'"answer_choice": "{one}', reply)
 
 
+@pytest.mark.xdist_group("real replies")
 def test_real_replies_that_are_cut_off_seldom_give_another_letter(shared):
-    questions = read(shared / "data/medqa/phrases_no_exclude_test.jsonl").questions
-    lines, rng, others = read_jsonl(shared / "data/replies/gpt-4_cot.jsonl"), random.Random(0), 0
-    for line, one in zip(lines, questions, strict=True):
-        reply, options = line["reply"], one.item.options
+    rng, others = random.Random(0), 0
+    for one, reply, whole in zip(*real_readings(shared, "gpt-4"), strict=True):
         ends = [word.end() for word in re.finditer(r"\w+", reply)]
-        parts = {
-            letter(reply[:end], options, cut_off=True) for end in rng.choices(ends or [0], k=3)
-        }
-        others += len(parts - {None, letter(reply, options)})
+        cuts = set(rng.choices(ends or [0], k=3))
+        parts = {letter(reply[:end], one.item.options, cut_off=True) for end in cuts}
+        others += len(parts - {None, whole})
     assert others <= 3  # a reply may change its mind, or add a second option

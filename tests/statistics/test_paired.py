@@ -14,7 +14,8 @@ def test_mcnemar(wins, losses):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_holm(seed):
+def test_holm(seed, monkeypatch):
+    monkeypatch.setattr("gc.collect", lambda: 0)  # statsmodels calls it, which takes a moment
     p_values = np.random.default_rng(seed).random(7) ** 3
     assert holm(list(p_values)) == pytest.approx(multipletests(p_values, method="holm")[1])
 

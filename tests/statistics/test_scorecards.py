@@ -62,6 +62,7 @@ def test_with_endless_questions_the_seeds_test_is_welchs():
     assert paired_interval(a, b, 0.95) == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seeds", [(2, 1), (3, 1), (2, 2), (3, 3), (5, 5)])
 @pytest.mark.parametrize(("n", "luck"), [(32, 0), (400, 0), (400, 0.1), (400, 0.3)])
 def test_seeds_tested_as_one_keep_the_level(n, luck, seeds):
@@ -82,6 +83,7 @@ def test_a_real_difference_is_found():
     assert alarms([cochran_p(cards, corrected=True) for cards in found]) > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seeds", "luck"), [([1] * 4, 0), ([3] * 4, 0.2), ([1, 3, 3], 0.2)])
 @pytest.mark.parametrize("n", [32, 400])
 def test_cochrans_q_keeps_the_level(n, seeds, luck):
@@ -96,6 +98,7 @@ def test_where_six_formats_answer_alike_only_the_corrected_q_keeps_it():
     assert alarms([cochran_p(cards, corrected=True) for cards in found]) <= MOST
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [32, 400])
 def test_a_mean_over_formats_keeps_the_level(n):
     rng = np.random.default_rng(0)
