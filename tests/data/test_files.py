@@ -125,7 +125,10 @@ HEADER = "question,A,B,answer\n"
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        *((x, "utf-8") for x in ("pCO₂ ↓↓", "±2°", "5 µg", "+AGE- ~{<:Ky~}", "a\x0cb\x1a")),
+        *(
+            (x, "utf-8")
+            for x in ("pCO₂ ↓↓", "±2°", "5 µg", "+AGE- ~{<:Ky~}", "a\x0cb" + " and so on" * 30)
+        ),
         *((x, "cp1252") for x in ("±2°", "Sjögren\u2019s")),
         ("Is the most appropriate dose for this patient 5 µg", "cp1252"),
         ("医院感染", "gb18030"),

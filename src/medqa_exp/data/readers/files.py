@@ -68,12 +68,12 @@ def _read(
     looks_like_json = bool(_JSON_START.match(text)) and suffix not in (".csv", ".tsv")
     is_json = looks_like_json or suffix in (".json", ".jsonl", ".ndjson")
     rows = read_json(text, source) if is_json else read_delimited(text, source, fewest_columns)
-    if not encoding and used in _GUESSED:
-        found = re.search(r"[^\0-\x7f]{1,6}", text)
-        example = f", with characters such as {found[0]!r}" if found else ""
+    # chardet calls ASCII with a control character cp1252, which reads it the same.
+    if not encoding and used in _GUESSED and (sample := re.search(r"[^\0-\x7f]{1,6}", text)):
         fix = f"set {setting}" if setting else "save it as UTF-8"
         rows.warnings.append(
-            f"{source} is not UTF-8, and was read as {used}{example}. If that is wrong, {fix}."
+            f"{source} is not UTF-8, and was read as {used}, with characters such as "
+            f"{sample[0]!r}. If that is wrong, {fix}."
         )
     return rows
 
