@@ -92,7 +92,7 @@ def test_a_later_failure_warns_and_the_training_goes_on(store):
 
 
 def test_the_documented_walk_through(tiny, store):
-    page = (REPO / "docs/training.md").read_text().split("\n## ")[1]
+    page = (REPO / "docs/how-to/training.md").read_text().split("\n## ")[1]
     script = re.search("```python\n(.*?)```", page, re.DOTALL)[1]
     script = script.replace("distilbert/distilgpt2", str(tiny())).replace("<|endoftext|>", "</s>")
     exec(script.replace("max_steps=100", "max_steps=4").replace("steps=20", "steps=2"), {})

@@ -14,7 +14,7 @@ from medqa_exp.config.compose import compose
 
 @pytest.fixture(autouse=True)
 def examples(monkeypatch, own_folder):
-    page = (REPO / "docs/extending.md").read_text()
+    page = (REPO / "docs/how-to/extending.md").read_text()
     for name, text in re.findall(r"```\w+\n# (\S+)\n(.*?)```", page, re.DOTALL):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)

@@ -149,7 +149,7 @@ def test_every_documented_command_composes(monkeypatch):
 
     from medqa_exp.config.compose import compose
 
-    pages = [*REPO.glob("*.md"), *REPO.glob("docs/*.md"), *REPO.glob("src/medqa_exp/cli/help.py")]
+    pages = [*REPO.glob("*.md"), *REPO.glob("docs/**/*.md"), REPO / "src/medqa_exp/cli/help.py"]
     text = "\n".join(page.read_text() for page in pages).replace("\\\n", " ")
     commands = re.findall(
         r"^\s+medqa-exp (?!report|show|check|leaks|sync|\{)([^#\n]*)", text, re.MULTILINE

@@ -262,7 +262,7 @@ def test_the_check_command():
 
 
 def test_the_examples_in_the_docs():
-    page = (REPO / "docs/own-questions.md").read_text()
+    page = (REPO / "docs/how-to/own-questions.md").read_text()
     answers = []
     for kind, text in re.findall(r"```(jsonl|csv)\n(.*?)```", page, re.DOTALL):
         Path(f"example.{kind}").write_text(text)

@@ -1,7 +1,7 @@
 """Reading a reply: the one option that it finally commits to, or why there is none.
 
-docs/generation.md states the rules, and `rules.py` applies them. Every repetition in a pattern is
-bounded or cannot overlap another, so the time is linear in a reply's length.
+docs/methods/reading.md states the rules, and `rules.py` applies them. Every repetition in a pattern
+is bounded or cannot overlap another, so the time is linear in a reply's length.
 """
 
 import re
