@@ -9,7 +9,8 @@ from importlib import import_module
 
 _HEAVY = (
     *("medqa_exp.cli.run", "medqa_exp.run", "medqa_exp.tracking.plots", "scipy.stats"),
-    *("medqa_exp.models.hf.engine", "medqa_exp.models.hf.description", "sklearn.linear_model"),
+    *("medqa_exp.models.hf.scoring.engine", "medqa_exp.models.hf.loading.description"),
+    "sklearn.linear_model",
     *(f"transformers.models.{x}.modeling_{x}" for x in ("gpt2", "llama", "bert")),
     *("transformers.models.auto.tokenization_auto", "mlflow.store.tracking.sqlalchemy_store"),
 )

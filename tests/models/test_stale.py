@@ -13,7 +13,8 @@ from tiny_models import edit_json, make_network, make_tokenizer, save_model
 
 from medqa_exp import MedqaError
 from medqa_exp.models.cache import Cache
-from medqa_exp.models.hf import backend, loading
+from medqa_exp.models.hf import backend
+from medqa_exp.models.hf.loading import pretrained as loading
 
 FRESH = {"cache.enabled": False}
 
@@ -115,7 +116,7 @@ def test_unstamped_entries_are_computed_again_and_then_hit(tiny, protocol, poiso
 def test_unstamped_entries_of_a_model_that_is_now_refused_are_not_served(monkeypatch):
     edit_json(Path(save_model("cut", "llama"), "config.json"), num_hidden_layers=1)
     with monkeypatch.context() as patch:
-        patch.setattr("medqa_exp.models.hf.tensors.judge_unused", lambda *_: [])
+        patch.setattr("medqa_exp.models.hf.loading.tensors.judge_unused", lambda *_: [])
         run("cut")
     backend._loaded.clear()
     as_the_release_wrote_them()

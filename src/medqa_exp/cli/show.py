@@ -15,7 +15,7 @@ from medqa_exp.config.schema import Settings
 from medqa_exp.config.shipped import shipped
 from medqa_exp.data.questions import LETTERS, TEST, TESTED, Item
 from medqa_exp.data.subset import Exam, load_exam
-from medqa_exp.models.hf.tokens import WindowedTokenizer
+from medqa_exp.models.hf.text.tokens import WindowedTokenizer, tokenized_prompts
 from medqa_exp.prompts import Prompt, ReplyRequest, Request, key_of
 from medqa_exp.run import open_model
 
@@ -102,8 +102,6 @@ def _show_request(windowed: WindowedTokenizer, request: Request) -> None:
 
 
 def _show_reply_request(windowed: WindowedTokenizer, request: ReplyRequest) -> None:
-    from medqa_exp.models.hf.replies import tokenized_prompts
-
     [read] = tokenized_prompts(windowed, [request])
     say(windowed.tokenizer.decode(read.tokens) if read.truncated else read.text)
     how = "greedily"

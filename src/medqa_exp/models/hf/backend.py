@@ -16,12 +16,12 @@ from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.keys import PATH, RUNNING
 from medqa_exp.models.capabilities import ModelInfo
-from medqa_exp.models.hf.placement import Placement, is_offloaded
+from medqa_exp.models.hf.loading.placement import Placement, is_offloaded
 from medqa_exp.models.hf.transformer import Transformer
 
 if TYPE_CHECKING:
     from medqa_exp.models.cache import Cache
-    from medqa_exp.models.hf.engine import Engine
+    from medqa_exp.models.hf.scoring.engine import Engine
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class HuggingFace(Transformer):
         self._placement = Placement(self.device, self.dtype, self.device_map, self.quantization)
 
     def open(self, root: Path, cache: Cache) -> ModelInfo:
-        from medqa_exp.models.hf.checkpoint import find_checkpoint
+        from medqa_exp.models.hf.loading.checkpoint import find_checkpoint
 
         self._checkpoint = checkpoint = find_checkpoint(self, root, cache)
         top, libraries = checkpoint.top, _libraries()
@@ -92,19 +92,19 @@ class HuggingFace(Transformer):
         )
 
     def _load_tokenizer(self) -> Any:
-        from medqa_exp.models.hf.loading import load_tokenizer
+        from medqa_exp.models.hf.loading.pretrained import load_tokenizer
 
         return load_tokenizer(self._checkpoint)[0]
 
     def _describe(self) -> dict[str, Any]:
-        from medqa_exp.models.hf.description import describe
+        from medqa_exp.models.hf.loading.description import describe
 
         return describe(self._checkpoint)
 
     def _engine(self) -> Engine:
         began = time.perf_counter()
-        from medqa_exp.models.hf.loading import load_network
-        from medqa_exp.models.hf.tuning import tuned_engine
+        from medqa_exp.models.hf.loading.pretrained import load_network
+        from medqa_exp.models.hf.scoring.tuning import tuned_engine
 
         placement, dtype = self._placement, self._dtype
         key = digest(

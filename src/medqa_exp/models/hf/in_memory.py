@@ -17,12 +17,12 @@ from medqa_exp.base.process import silenced
 from medqa_exp.config.keys import RUNNING
 from medqa_exp.models.cache import Cache
 from medqa_exp.models.capabilities import ModelInfo
-from medqa_exp.models.hf.adapters import refuse_unless_in_layers
-from medqa_exp.models.hf.description import facts_of
-from medqa_exp.models.hf.engine import Engine
-from medqa_exp.models.hf.sources import find_source
+from medqa_exp.models.hf.loading.adapters import refuse_unless_in_layers
+from medqa_exp.models.hf.loading.description import facts_of
+from medqa_exp.models.hf.loading.sources import find_source
+from medqa_exp.models.hf.scoring.engine import Engine
+from medqa_exp.models.hf.scoring.tuning import tuned_engine
 from medqa_exp.models.hf.transformer import Transformer
-from medqa_exp.models.hf.tuning import tuned_engine
 
 
 @dataclass

@@ -16,8 +16,8 @@ from medqa_exp.prompts import ReplyRequest, Request
 if TYPE_CHECKING:
     import numpy as np
 
-    from medqa_exp.models.hf.engine import Engine
-    from medqa_exp.models.hf.tokens import WindowedTokenizer
+    from medqa_exp.models.hf.scoring.engine import Engine
+    from medqa_exp.models.hf.text.tokens import WindowedTokenizer
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Transformer(ABC):
     @cached_property
     def windowed(self) -> WindowedTokenizer:
         """The model's tokenizer, fitting texts to its window."""
-        from medqa_exp.models.hf.tokens import EncoderTokenizer, WindowedTokenizer
+        from medqa_exp.models.hf.text.tokens import EncoderTokenizer, WindowedTokenizer
 
         kind = EncoderTokenizer if self._is_encoder_decoder else WindowedTokenizer
         return kind(self._load_tokenizer(), self._window)
@@ -95,9 +95,10 @@ class Transformer(ABC):
             yield {i: Embedding(vector, truncated[i]) for i, vector in batch}
 
     def generate(self, requests: Sequence[ReplyRequest]) -> Iterator[dict[int, Reply]]:
-        from medqa_exp.models.hf.batches import in_spells
-        from medqa_exp.models.hf.decoding import Decoder
-        from medqa_exp.models.hf.replies import Writer, tokenized_prompts
+        from medqa_exp.models.hf.generation.decoding import Decoder
+        from medqa_exp.models.hf.generation.replies import Writer
+        from medqa_exp.models.hf.scoring.batches import in_spells
+        from medqa_exp.models.hf.text.tokens import tokenized_prompts
 
         prompts = tokenized_prompts(self.windowed, requests)
         engine = self._engine_for([prompt.tokens for prompt in prompts])
@@ -112,7 +113,7 @@ class Transformer(ABC):
 
     def stands(self, reply: Reply, request: ReplyRequest, limit: int) -> bool:
         """A reply that has ended stays the same, unless a higher limit takes more of its prompt."""
-        from medqa_exp.models.hf.tokens import kept_for_reply
+        from medqa_exp.models.hf.text.tokens import kept_for_reply
 
         if limit == request.max_new_tokens:
             return True
@@ -146,7 +147,7 @@ class Transformer(ABC):
 
     def _note_path(self, engine: Engine, inputs: Sequence[np.ndarray]) -> None:
         """Tag the path that these inputs take, and warn if sharing would have saved much."""
-        from medqa_exp.models.hf.prefix_tree import PrefixTree
+        from medqa_exp.models.hf.scoring.prefix_tree import PrefixTree
 
         reason = engine.why_not_shared(inputs) or ""
         self.tags |= {"engine": "plain" if reason else "shared", "engine_reason": reason}

@@ -16,7 +16,7 @@ from tiny_models import edit_json, edit_weights, make_network, make_tokenizer, s
 from medqa_exp import MedqaError, evaluate
 from medqa_exp.models.cache import Cache
 from medqa_exp.models.hf.backend import _loaded
-from medqa_exp.models.hf.sources import find_source
+from medqa_exp.models.hf.loading.sources import find_source
 
 
 @pytest.mark.parametrize(

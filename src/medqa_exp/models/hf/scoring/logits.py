@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from medqa_exp.models.hf.kernels import at_least_float32
+from medqa_exp.models.hf.scoring.kernels import at_least_float32
 
 _LIKELIEST = 8
 

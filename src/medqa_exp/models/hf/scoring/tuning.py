@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from medqa_exp.base.errors import MedqaError, explain
-from medqa_exp.models.hf import architectures, attention, kernels
-from medqa_exp.models.hf.encoder_decoder import EncoderDecoder
-from medqa_exp.models.hf.engine import Batch, Engine
-from medqa_exp.models.hf.placement import WAYS_TO_FIT, is_offloaded
-from medqa_exp.models.hf.prefix_tree import PrefixTree
+from medqa_exp.models.hf.loading.placement import WAYS_TO_FIT, is_offloaded
+from medqa_exp.models.hf.scoring import architectures, attention, kernels
+from medqa_exp.models.hf.scoring.encoder_decoder import EncoderDecoder
+from medqa_exp.models.hf.scoring.engine import Batch, Engine
+from medqa_exp.models.hf.scoring.prefix_tree import PrefixTree
 
 _READ = 6  # positions at the end of each text of a trial
 # In bfloat16, other kernels move logits by up to once the nudge's effect, and wrong positions by

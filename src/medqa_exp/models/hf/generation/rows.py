@@ -11,10 +11,10 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
-from medqa_exp.models.hf import architectures, kernels
-from medqa_exp.models.hf.encoder_decoder import EncoderDecoder
-from medqa_exp.models.hf.engine import Engine
-from medqa_exp.models.hf.logits import unrounded
+from medqa_exp.models.hf.scoring import architectures, kernels
+from medqa_exp.models.hf.scoring.encoder_decoder import EncoderDecoder
+from medqa_exp.models.hf.scoring.engine import Engine
+from medqa_exp.models.hf.scoring.logits import unrounded
 
 
 class Path(Enum):

@@ -16,10 +16,10 @@ from tiny_models import (
 )
 
 from medqa_exp import MedqaError
-from medqa_exp.models.hf import attention, kernels
-from medqa_exp.models.hf.architectures import MASKING, SHAREABLE, WRAPPERS
-from medqa_exp.models.hf.prefix_tree import PrefixTree
-from medqa_exp.models.hf.tuning import Trial, tuned_engine
+from medqa_exp.models.hf.scoring import attention, kernels
+from medqa_exp.models.hf.scoring.architectures import MASKING, SHAREABLE, WRAPPERS
+from medqa_exp.models.hf.scoring.prefix_tree import PrefixTree
+from medqa_exp.models.hf.scoring.tuning import Trial, tuned_engine
 
 
 def branching(seed, count=14):
@@ -83,7 +83,7 @@ def test_texts_longer_than_a_sliding_window_share_too(kind):
     "kind", ["bloom", "mamba", "gpt_neo", "llama4_text", "llama4", *ENCODERS, *ENCODER_DECODERS]
 )
 def test_the_plain_path(kind, monkeypatch):
-    monkeypatch.setattr("medqa_exp.models.hf.engine._PADDING", {"cpu": 0.6})
+    monkeypatch.setattr("medqa_exp.models.hf.scoring.engine._PADDING", {"cpu": 0.6})
     engine, plain = engine_and_twin(kind)
     assert check(engine, plain) is not None
     assert engine.pads == (kind != "longt5")
@@ -209,7 +209,7 @@ def test_float32_stays_float32_where_the_process_allows_less(request):
 
 
 def test_results_are_handed_on_while_the_work_goes_on(monkeypatch):
-    monkeypatch.setattr("medqa_exp.models.hf.batches._SPELL_SECONDS", 0)
+    monkeypatch.setattr("medqa_exp.models.hf.scoring.batches._SPELL_SECONDS", 0)
     engine, plain = engine_and_twin("llama")
     check(engine, plain)
     assert len(list(engine.embed(branching(0)))) > 3

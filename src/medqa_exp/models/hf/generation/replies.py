@@ -1,17 +1,13 @@
-"""From a request to the tokens of its prompt, and from generated tokens to the reply."""
+"""From generated tokens to the reply."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from medqa_exp.config.schema import as_list
 from medqa_exp.models.capabilities import Reply
-from medqa_exp.models.hf.chat import as_question, end_of_turn
-from medqa_exp.models.hf.decoding import Draft
-from medqa_exp.models.hf.tokens import WindowedTokenizer
+from medqa_exp.models.hf.generation.decoding import Draft
+from medqa_exp.models.hf.text.chat import end_of_turn
+from medqa_exp.models.hf.text.tokens import TokenizedPrompt
 from medqa_exp.models.thinking import marks_thinking
 from medqa_exp.prompts import ReplyRequest
 
@@ -20,32 +16,6 @@ _NEUTRAL = {"repetition_penalty": 1, "num_beams": 1, "no_repeat_ngram_size": 0, 
 _NEUTRAL |= dict.fromkeys(("suppress_tokens", "begin_suppress_tokens", "bad_words_ids"), 0)
 _NEUTRAL |= dict.fromkeys(("min_length", "forced_bos_token_id"), 0)
 _NEUTRAL_SAMPLING = {"top_k": 0, "top_p": 1, "min_p": 0, "typical_p": 1}
-
-
-@dataclass(frozen=True)
-class TokenizedPrompt:
-    text: str  # before any cut
-    tokens: np.ndarray
-    truncated: bool
-    limit: int  # of the reply's tokens
-    stop: tuple[str, ...]
-    thinking_tag: str  # of a block that the chat template has opened
-
-
-def tokenized_prompts(
-    windowed: WindowedTokenizer, requests: Sequence[ReplyRequest]
-) -> list[TokenizedPrompt]:
-    """One for each request. The samples of a question share theirs."""
-
-    @cache
-    def tokenized(request: ReplyRequest) -> TokenizedPrompt:
-        text, tag = request.text, ""
-        if chat := request.chat and bool(windowed.tokenizer.chat_template):
-            text, tag = as_question(windowed.tokenizer, text, request.system, request.thinks)
-        fitted = windowed.prompt(text, request.max_new_tokens, chat=chat)
-        return TokenizedPrompt(text, *fitted, () if chat else request.stop, tag)
-
-    return [tokenized(replace(request, sample=0, seed=None)) for request in requests]
 
 
 class Writer:

@@ -2,15 +2,16 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.models.capabilities import Likelihoods, nested_pairs
-from medqa_exp.models.hf.chat import as_chat, takes_parts
-from medqa_exp.prompts import Request
+from medqa_exp.models.hf.text.chat import as_chat, as_question, takes_parts
+from medqa_exp.prompts import ReplyRequest, Request
 
 _TEXTS_AT_ONCE = 256
 _REPLY_SHARE = 4  # a long prompt leaves the reply at least a quarter of the window
@@ -33,6 +34,16 @@ class TokenizedRequest:
         nested = nested_pairs([x.tolist() for x in self.targets])
         lengths = list(map(len, self.targets))
         return Likelihoods(log_probs, lengths, self.truncated, self.examples_dropped, nested)
+
+
+@dataclass(frozen=True)
+class TokenizedPrompt:
+    text: str  # before any cut
+    tokens: np.ndarray
+    truncated: bool
+    limit: int  # of the reply's tokens
+    stop: tuple[str, ...]
+    thinking_tag: str  # of a block that the chat template has opened
 
 
 class WindowedTokenizer:
@@ -166,6 +177,22 @@ class EncoderTokenizer(WindowedTokenizer):
         (start, rest), end = self._parted(tokens, chat), [] if chat else self._end
         room = self.window - len(start) - len(end)
         return _cut(start, rest, end, room), len(rest) > room
+
+
+def tokenized_prompts(
+    windowed: WindowedTokenizer, requests: Sequence[ReplyRequest]
+) -> list[TokenizedPrompt]:
+    """One for each request. The samples of a question share theirs."""
+
+    @cache
+    def tokenized(request: ReplyRequest) -> TokenizedPrompt:
+        text, tag = request.text, ""
+        if chat := request.chat and bool(windowed.tokenizer.chat_template):
+            text, tag = as_question(windowed.tokenizer, text, request.system, request.thinks)
+        fitted = windowed.prompt(text, request.max_new_tokens, chat=chat)
+        return TokenizedPrompt(text, *fitted, () if chat else request.stop, tag)
+
+    return [tokenized(replace(request, sample=0, seed=None)) for request in requests]
 
 
 def kept_for_reply(window: int, most_new: int) -> int:

@@ -14,10 +14,10 @@ import numpy as np
 import torch
 
 from medqa_exp.base.errors import MedqaError
-from medqa_exp.models.hf import architectures, attention, kernels, logits
-from medqa_exp.models.hf.batches import in_spells, is_out_of_memory
-from medqa_exp.models.hf.placement import WAYS_TO_FIT, is_offloaded
-from medqa_exp.models.hf.prefix_tree import PrefixTree
+from medqa_exp.models.hf.loading.placement import WAYS_TO_FIT, is_offloaded, is_out_of_memory
+from medqa_exp.models.hf.scoring import architectures, attention, kernels, logits
+from medqa_exp.models.hf.scoring.batches import in_spells
+from medqa_exp.models.hf.scoring.prefix_tree import PrefixTree
 
 _BATCH_TOKENS = {"cpu": 768, "gpu": 8192}
 _PADDING = {"cpu": 0.05, "gpu": 0.2}  # the most of a row, where padding is harmless

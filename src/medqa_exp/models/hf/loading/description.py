@@ -7,8 +7,8 @@ import torch
 import transformers
 from transformers.models.auto import modeling_auto
 
-from medqa_exp.models.hf.checkpoint import Checkpoint
-from medqa_exp.models.hf.loading import (
+from medqa_exp.models.hf.loading.checkpoint import Checkpoint
+from medqa_exp.models.hf.loading.pretrained import (
     is_causal_kind,
     load_config,
     load_tokenizer,

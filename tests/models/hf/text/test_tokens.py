@@ -5,7 +5,7 @@ from helpers import smoke_exam
 from tiny_models import make_tokenizer
 
 from medqa_exp import MedqaError
-from medqa_exp.models.hf.tokens import WindowedTokenizer
+from medqa_exp.models.hf.text.tokens import WindowedTokenizer
 from medqa_exp.prompts import Request
 
 
@@ -56,7 +56,7 @@ def test_a_contexts_ending_decides_the_join_as_the_whole_text_does(style, monkey
 
     requests = [Request(text(90) + rng.choice(["", ":"]), (text(2), " A")) for _ in range(300)]
     found = tokens()
-    monkeypatch.setattr("medqa_exp.models.hf.tokens._ENDING", 10**6)
+    monkeypatch.setattr("medqa_exp.models.hf.text.tokens._ENDING", 10**6)
     assert found == tokens()
 
 

@@ -12,7 +12,7 @@ from helpers import run, scores
 from tiny_models import make_tokenizer
 
 from medqa_exp import MedqaError
-from medqa_exp.models.hf.tokens import WindowedTokenizer
+from medqa_exp.models.hf.text.tokens import WindowedTokenizer
 from medqa_exp.prompts import Request
 
 TURNS = "{% for m in messages %}<{{ m.role }}>{{ m.content }}|{% endfor %}"

@@ -15,13 +15,12 @@ import torch
 from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.models.capabilities import not_finite
-from medqa_exp.models.hf import architectures
-from medqa_exp.models.hf.batches import is_out_of_memory
-from medqa_exp.models.hf.encoder_decoder import EncoderDecoder
-from medqa_exp.models.hf.engine import Engine
-from medqa_exp.models.hf.placement import WAYS_TO_FIT
-from medqa_exp.models.hf.rows import DecoderRows, Path, Rows
-from medqa_exp.models.hf.tuning import Trial, centred
+from medqa_exp.models.hf.generation.rows import DecoderRows, Path, Rows
+from medqa_exp.models.hf.loading.placement import WAYS_TO_FIT, is_out_of_memory
+from medqa_exp.models.hf.scoring import architectures
+from medqa_exp.models.hf.scoring.encoder_decoder import EncoderDecoder
+from medqa_exp.models.hf.scoring.engine import Engine
+from medqa_exp.models.hf.scoring.tuning import Trial, centred
 
 log = logging.getLogger(__name__)
 

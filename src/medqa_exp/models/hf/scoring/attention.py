@@ -14,7 +14,7 @@ import torch
 from torch.nn.attention.varlen import varlen_attn
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from medqa_exp.models.hf.kernels import to_device
+from medqa_exp.models.hf.scoring.kernels import to_device
 
 Past = dict[Any, tuple[torch.Tensor, torch.Tensor]]  # for each layer, its keys and values
 

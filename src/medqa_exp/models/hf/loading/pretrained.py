@@ -20,12 +20,16 @@ from transformers.models.auto import modeling_auto
 from medqa_exp.base.errors import MedqaError, explain
 from medqa_exp.base.process import silenced
 from medqa_exp.models.checkpoints import ADAPTER_CONFIG
-from medqa_exp.models.hf import tensors
-from medqa_exp.models.hf.adapters import add_adapter
-from medqa_exp.models.hf.batches import is_out_of_memory
-from medqa_exp.models.hf.checkpoint import Checkpoint
-from medqa_exp.models.hf.placement import WAYS_TO_FIT, Placement, is_offloaded
-from medqa_exp.models.hf.sources import ADAPTER_WEIGHTS, FULL_WEIGHTS, Source
+from medqa_exp.models.hf.loading import tensors
+from medqa_exp.models.hf.loading.adapters import add_adapter
+from medqa_exp.models.hf.loading.checkpoint import Checkpoint
+from medqa_exp.models.hf.loading.placement import (
+    WAYS_TO_FIT,
+    Placement,
+    is_offloaded,
+    is_out_of_memory,
+)
+from medqa_exp.models.hf.loading.sources import ADAPTER_WEIGHTS, FULL_WEIGHTS, Source
 
 # What transformers says while loading reaches the user, unless it cannot bear on a score.
 _HARMLESS = re.compile(

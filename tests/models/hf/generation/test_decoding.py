@@ -9,10 +9,10 @@ from scipy.stats import chisquare
 from tiny_models import ENCODER_DECODERS, SLIDING, greedy, make_network
 
 from medqa_exp import MedqaError
-from medqa_exp.models.hf.architectures import SHAREABLE, WRAPPERS
-from medqa_exp.models.hf.decoding import Decoder, Draft
-from medqa_exp.models.hf.rows import Path, Rows
-from medqa_exp.models.hf.tuning import tuned_engine
+from medqa_exp.models.hf.generation.decoding import Decoder, Draft
+from medqa_exp.models.hf.generation.rows import Path, Rows
+from medqa_exp.models.hf.scoring.architectures import SHAREABLE, WRAPPERS
+from medqa_exp.models.hf.scoring.tuning import tuned_engine
 
 RNG = np.random.default_rng(0)
 PROMPTS = [RNG.integers(4, 600, n).astype(np.int32) for n in (30, 7, 18, 18, 25, 1)]
@@ -55,7 +55,9 @@ def test_texts_longer_than_a_sliding_window(kind):
 
 @pytest.mark.parametrize("kind", ENCODER_DECODERS)
 def test_an_encoder_decoder(kind, monkeypatch):
-    monkeypatch.setattr("medqa_exp.models.hf.decoding._FIRST_STRETCH", 2)  # replies are read again
+    monkeypatch.setattr(
+        "medqa_exp.models.hf.generation.decoding._FIRST_STRETCH", 2
+    )  # replies are read again
     path = check(decoder_of(kind), make_network(kind))
     assert path is (Path.UNPADDED if kind == "longt5" else Path.PADDED)
 
@@ -111,7 +113,7 @@ def test_long_replies_go_on_in_later_batches(monkeypatch):
     decoder.most_rows = 4
     assert completed(decoder, drafts()) == expected
     assert sizes == [(4, 40), (4, 40), (2, 38)]
-    monkeypatch.setattr("medqa_exp.models.hf.decoding._FIRST_STRETCH", 5)
+    monkeypatch.setattr("medqa_exp.models.hf.generation.decoding._FIRST_STRETCH", 5)
     decoder.most_rows = 8
     assert completed(decoder, drafts()) == expected
     assert sizes[3:] == [(8, 5), (2, 5), (2, 10), (2, 20)]

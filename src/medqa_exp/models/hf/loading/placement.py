@@ -1,4 +1,4 @@
-"""Where a network runs, and in what precision. torch is imported only to look for a GPU."""
+"""Where a network runs, and in what precision. torch is imported only when it is needed."""
 
 import os
 import platform
@@ -130,6 +130,15 @@ class Placement:
 def is_offloaded(network: Any) -> bool:
     """Whether some of its weights are fetched anew at every use."""
     return any(weight.is_meta for weight in network.parameters())
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    import torch
+
+    # CUDA has an error class of its own; the CPU and MPS allocators only have their words.
+    words = ("out of memory", "can't allocate memory", "not enough memory")
+    typed = isinstance(error, torch.OutOfMemoryError | MemoryError)
+    return typed or any(word in str(error) for word in words)
 
 
 def _gpus() -> list[str]:

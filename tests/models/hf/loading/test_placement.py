@@ -22,8 +22,9 @@ from tiny_models import (
 )
 
 from medqa_exp import MedqaError
-from medqa_exp.models.hf import backend, placement
-from medqa_exp.models.hf.placement import Placement, is_offloaded
+from medqa_exp.models.hf import backend
+from medqa_exp.models.hf.loading import placement
+from medqa_exp.models.hf.loading.placement import Placement, is_offloaded
 
 ON_DISK = {"model.embed_tokens": "cpu", "model.layers.0": "cpu", "model.rotary_emb": "cpu"}
 ON_DISK |= dict.fromkeys(("model.layers.1", "model.norm", "lm_head"), "disk")

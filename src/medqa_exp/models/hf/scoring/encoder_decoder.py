@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from medqa_exp.base.errors import MedqaError
-from medqa_exp.models.hf import logits
-from medqa_exp.models.hf.batches import in_spells
-from medqa_exp.models.hf.engine import Batch, Batches, Engine
-from medqa_exp.models.hf.prefix_tree import PrefixTree
+from medqa_exp.models.hf.scoring import logits
+from medqa_exp.models.hf.scoring.batches import in_spells
+from medqa_exp.models.hf.scoring.engine import Batch, Batches, Engine
+from medqa_exp.models.hf.scoring.prefix_tree import PrefixTree
 
 
 class EncoderDecoder(Engine):

@@ -1,7 +1,5 @@
 """Which weights, adapter and tokenizer one `model.id` stands for. Imports no torch."""
 
-from __future__ import annotations
-
 import glob
 import shlex
 import string
@@ -10,14 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 from os.path import commonprefix
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from medqa_exp.base import hub
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.overrides import typed
 from medqa_exp.models.cache import Cache
 from medqa_exp.models.checkpoints import ADAPTER_CONFIG, models_in
-from medqa_exp.models.hf.sources import (
+from medqa_exp.models.hf.loading.sources import (
     ADAPTER_WEIGHTS,
     FULL_WEIGHTS,
     VOCABULARIES,
@@ -25,8 +23,15 @@ from medqa_exp.models.hf.sources import (
     find_source,
 )
 
-if TYPE_CHECKING:
-    from medqa_exp.models.hf.backend import HuggingFace
+
+class ModelKeys(Protocol):
+    """The `model.*` keys that say which files to load."""
+
+    id: str
+    revision: str | None
+    tokenizer: str | None
+    base: str | None
+    trust_remote_code: bool
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,7 @@ class Checkpoint:
         return [x.revision if x else None for x in (self.weights, self.adapter, self.tokenizer)]
 
 
-def find_checkpoint(keys: HuggingFace, root: Path, cache: Cache) -> Checkpoint:
+def find_checkpoint(keys: ModelKeys, root: Path, cache: Cache) -> Checkpoint:
     """Resolve a model and fetch its small files. The weights wait until something needs them."""
     find = partial(find_source, root=root, cache=cache)
     weights, adapter = find("model.id", keys.id, keys.revision), None

@@ -11,9 +11,9 @@ from typing import Any
 import torch
 
 from medqa_exp.base.errors import MedqaError
-from medqa_exp.models.hf.placement import is_offloaded
-from medqa_exp.models.hf.sources import Source
-from medqa_exp.models.hf.tensors import judge_unused
+from medqa_exp.models.hf.loading.placement import is_offloaded
+from medqa_exp.models.hf.loading.sources import Source
+from medqa_exp.models.hf.loading.tensors import judge_unused
 
 _PREFIX = "base_model.model."
 _ALIAS = re.compile(r"\.(modules_to_save|token_adapter)\.")  # peft saves embeddings under two names

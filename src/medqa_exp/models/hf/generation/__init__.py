@@ -1,0 +1,1 @@
+"""From a prompt's tokens to a reply."""

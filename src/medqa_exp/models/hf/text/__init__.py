@@ -1,0 +1,1 @@
+"""From texts to the tokens that a model reads."""
