@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import logging
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from medqa_exp.base.caveats import warn
 from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.keys import PATH, RUNNING
@@ -22,8 +22,6 @@ from medqa_exp.models.hf.transformer import Transformer
 if TYPE_CHECKING:
     from medqa_exp.models.cache import Cache
     from medqa_exp.models.hf.scoring.engine import Engine
-
-log = logging.getLogger(__name__)
 
 # Raise this when a fix moves the numbers of some models only. Identities stay, and the cached
 # values of all are computed again.
@@ -61,7 +59,7 @@ class HuggingFace(Transformer):
         self._facts = facts = cache.remember(digest(key, _FACTS), self._describe)
         self._cache, self._warnings_key = cache, digest("warnings", key)
         for warning in [*facts["warnings"], *(cache.recall(self._warnings_key) or ())]:
-            log.warning(warning)
+            warn("model_files", warning)
         if self.quantization and facts["quantization"]:
             raise MedqaError(
                 f"{self.id} is already quantised, with {facts['quantization']}: unset "
@@ -124,7 +122,7 @@ class HuggingFace(Transformer):
         if warnings:  # a run that the cache serves must give them too
             self._cache.remember(self._warnings_key, lambda: warnings)
         for warning in warnings:
-            log.warning(warning)
+            warn("model_files", warning)
         self.metrics["seconds_load"] += time.perf_counter() - began
         return engine
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from medqa_exp.base.caveats import warn
 from medqa_exp.base.errors import MedqaError, Unsupported, expect
 from medqa_exp.models.capabilities import GENERATE, SCORE, Embedding, Likelihoods, Reply
 from medqa_exp.prompts import ReplyRequest, Request
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
     from medqa_exp.models.hf.scoring.engine import Engine
     from medqa_exp.models.hf.text.tokens import WindowedTokenizer
-
-log = logging.getLogger(__name__)
 
 _WORTH_SHARING = 2  # times the tokens
 
@@ -58,7 +56,7 @@ class Transformer(ABC):
         """Keep a description's window and kind, and give the fields of `ModelInfo` that follow."""
         window = min(filter(None, [facts["window"], self.max_length]), default=None)
         if self.max_length not in (None, window):
-            log.warning("model.max_length cannot raise the window of %d tokens.", window)
+            warn("max_length", f"model.max_length cannot raise the window of {window} tokens.")
         self._window, self._has_head = window, not facts["cannot_score"]
         self._is_encoder_decoder = facts["is_encoder_decoder"]
         lacks = dict.fromkeys((SCORE, GENERATE), _use_the_probe(facts["cannot_score"]))
@@ -140,7 +138,7 @@ class Transformer(ABC):
                 "Set model.tokenizer to the one that it was trained with."
             )
         for warning in engine.warnings:
-            log.warning(warning)
+            warn("slow_path", warning)
         engine.batch_tokens = self.batch_tokens or engine.usual_batch_tokens
         self.tags = {"device": ", ".join(map(str, engine.devices)), "threads": str(engine.threads)}
         return engine
@@ -155,8 +153,8 @@ class Transformer(ABC):
         if engine.is_causal and engine.never_shared:
             plain, shared = (PrefixTree(inputs, [1] * len(inputs), x).size for x in (False, True))
             if plain >= _WORTH_SHARING * shared:
-                message = "The model takes the plain path, which reads %.1f times the tokens: %s."
-                log.warning(message, plain / shared, reason)
+                cost = f"reads {plain / shared:.1f} times the tokens"
+                warn("slow_path", f"The model takes the plain path, which {cost}: {reason}.")
 
 
 def _use_the_probe(kind: str) -> str:

@@ -3,7 +3,6 @@
 The loop is ours, so nothing in a checkpoint's `generation_config` can bear on a token.
 """
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -12,6 +11,7 @@ from itertools import groupby
 import numpy as np
 import torch
 
+from medqa_exp.base.caveats import warn
 from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.models.capabilities import not_finite
@@ -21,8 +21,6 @@ from medqa_exp.models.hf.scoring import architectures
 from medqa_exp.models.hf.scoring.encoder_decoder import EncoderDecoder
 from medqa_exp.models.hf.scoring.engine import Engine
 from medqa_exp.models.hf.scoring.tuning import Trial, centred
-
-log = logging.getLogger(__name__)
 
 _MOST_ROWS = {"cpu": 64, "gpu": 512}
 _FIRST_STRETCH = 512
@@ -83,10 +81,9 @@ class Decoder:
 
     def complete(self, drafts: Sequence[Draft], window: int) -> Iterator[list[int]]:
         """Yield the places of the drafts that each step has finished."""
-        if self.path and self.why_slower:
-            log.warning(
-                "The model generates %s, which is slower: %s.", self.path.value, self.why_slower
-            )
+        path = self.path.value  # its trials set `why_slower`
+        if self.why_slower:
+            warn("slow_path", f"The model generates {path}, which is slower: {self.why_slower}.")
         places = {draft: place for place, draft in enumerate(drafts)}
         while paused := [draft for draft in drafts if draft.finish_reason is None]:
             if isinstance(self.engine, EncoderDecoder):  # a decoder's rows are never padded

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import time
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
@@ -13,12 +12,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from medqa_exp.base import hub
+from medqa_exp.base.caveats import warn
 from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.progress import progress
 from medqa_exp.models.cache import Cache
-
-log = logging.getLogger(__name__)
 
 VOCABULARIES = ("tokenizer.json", "tekken.json", "vocab*", "*.model", "*.tiktoken")
 # Each in transformers' order of preference.
@@ -112,7 +110,7 @@ def find_source(key: str, name: str, revision: str | None, *, root: Path, cache:
         raise MedqaError(f"{key}: there is no folder {root / Path(name).expanduser()}.")
     source, warning = _on_hub(key, name, revision, hub.period())
     if warning:
-        log.warning(warning)
+        warn("offline_copy", warning)
     return source
 
 
