@@ -81,8 +81,8 @@ def make_tokenizer(style):
         tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
         tokenizer.decoder = decoders.Metaspace(prepend_scheme="first")
         template = "<s> $A" if style == "pieces" else "<s> $A </s>"
-        marks = [("<s>", 2), ("</s>", 3)]
-        tokenizer.post_processor = processors.TemplateProcessing(template, special_tokens=marks)
+        ends = [("<s>", 2), ("</s>", 3)]
+        tokenizer.post_processor = processors.TemplateProcessing(template, special_tokens=ends)
     texts = [record["question"] for record in read_jsonl(DEMO / "train.jsonl")]
     texts += ["Answer: A B C D" if style == "bytes" else "Answer:"] * 50
     trainer = trainers.BpeTrainer(

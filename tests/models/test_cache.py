@@ -62,7 +62,7 @@ def test_an_interrupted_run_keeps_its_batches(tiny, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Cache, "put", put_then_die)
-        patch.setattr("medqa_exp.models.hf.scoring.batches._SPELL_SECONDS", 0)
+        patch.setattr("medqa_exp.models.hf.scoring.batches._SECONDS", 0)
         run(tiny())
     resumed = run(tiny())
     assert 0 < resumed.metrics["n_computed"] == 8 - len(calls) < 8

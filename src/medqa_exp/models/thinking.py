@@ -1,4 +1,4 @@
-"""Thinking blocks, as the model families mark them in their text."""
+"""Thinking blocks, in the tags that each model family uses."""
 
 import re
 
@@ -21,12 +21,10 @@ _CLOSES = re.compile(
 _LEADING = re.compile(r"\A\s*<reasoning>(.*?)</reasoning>(?=\s*\S)", re.DOTALL)
 
 
-def marks_thinking(token: str) -> bool:
+def is_thinking_tag(token: str) -> bool:
     """Whether a special token must stay in the text for `split_thinking` to see the block."""
-    return bool(_OPENS.match(token) or _CLOSES.match(token)) or token in (
-        "<|channel|>",
-        "<|message|>",
-    )
+    is_part_of_a_tag = token in ("<|channel|>", "<|message|>")
+    return is_part_of_a_tag or bool(_OPENS.match(token) or _CLOSES.match(token))
 
 
 def split_thinking(text: str) -> tuple[str, str]:
@@ -35,11 +33,12 @@ def split_thinking(text: str) -> tuple[str, str]:
     *thoughts, rest = _CLOSES.split(first)
     for block in blocks:
         parts = _CLOSES.split(block)
-        thoughts += parts[:-1] or parts
-        rest += parts[-1] if len(parts) > 1 else ""
+        if len(parts) > 1:  # the block is closed, and text follows it
+            rest += parts.pop()
+        thoughts += parts
     return "\n\n".join(x.strip() for x in thoughts), rest.strip() if thoughts else rest
 
 
 def begins_inside_thinking(text: str) -> bool:
-    """Whether it closes a block that it has not opened."""
+    """Whether the text closes a block that it has not opened."""
     return bool(_CLOSES.search(_OPENS.split(text, 1)[0]))

@@ -30,10 +30,7 @@ class Transformer(ABC):
     batch_tokens: int | None
 
     def __post_init__(self) -> None:
-        for key, value in {
-            "max_length": self.max_length,
-            "batch_tokens": self.batch_tokens,
-        }.items():
+        for key, value in (("max_length", self.max_length), ("batch_tokens", self.batch_tokens)):
             expect(value is None or value > 0, f"model.{key}", value, "1 or more")
         self.metrics: dict[str, float] = {"tokens_computed": 0, "seconds_load": 0}
         self.tags: dict[str, str] = {}
@@ -82,7 +79,7 @@ class Transformer(ABC):
                 i, j = places[index]
                 sums[i][j] = value
                 if len(sums[i]) == len(tokenized[i].inputs):
-                    complete[i] = tokenized[i].answered([x for _, x in sorted(sums[i].items())])
+                    complete[i] = tokenized[i].likelihoods([x for _, x in sorted(sums[i].items())])
             yield complete
 
     def embed(self, texts: Sequence[str]) -> Iterator[dict[int, Embedding]]:
@@ -94,23 +91,23 @@ class Transformer(ABC):
 
     def generate(self, requests: Sequence[ReplyRequest]) -> Iterator[dict[int, Reply]]:
         from medqa_exp.models.hf.generation.decoding import Decoder
-        from medqa_exp.models.hf.generation.replies import Writer
-        from medqa_exp.models.hf.scoring.batches import in_spells
+        from medqa_exp.models.hf.generation.replies import Detokenizer
+        from medqa_exp.models.hf.scoring.batches import each_second
         from medqa_exp.models.hf.text.tokens import tokenized_prompts
 
         prompts = tokenized_prompts(self.windowed, requests)
         engine = self._engine_for([prompt.tokens for prompt in prompts])
         self._require_causal(engine, GENERATE)
-        writer = Writer(self.windowed.tokenizer, engine.network)
+        detokenizer = Detokenizer(self.windowed.tokenizer, engine.network)
         decoder = Decoder(engine, self.batch_tokens)
-        drafts = list(map(writer.draft, requests, prompts))
+        samples = list(map(detokenizer.sample, requests, prompts))
         self.tags |= {"engine": decoder.path.value, "engine_reason": decoder.why_slower}
-        steps = in_spells(decoder.complete(drafts, self.windowed.window))
-        for spell in self._counted(engine, steps):
-            yield {i: writer.reply(prompts[i], drafts[i]) for i in chain(*spell)}
+        steps = each_second(decoder.complete(samples, self.windowed.window))
+        for group in self._counted(engine, steps):
+            yield {i: detokenizer.reply(prompts[i], samples[i]) for i in chain(*group)}
 
     def stands(self, reply: Reply, request: ReplyRequest, limit: int) -> bool:
-        """A reply that has ended stays the same, unless a higher limit takes more of its prompt."""
+        """Whether a reply made under another `limit` holds: it ended, and the prompt still fits."""
         from medqa_exp.models.hf.text.tokens import kept_for_reply
 
         if limit == request.max_new_tokens:
@@ -130,7 +127,7 @@ class Transformer(ABC):
         self.metrics["tokens_computed"] += engine.tokens_computed - before
 
     def _engine_for(self, inputs: Sequence[np.ndarray], targets: Sequence[Any] = ()) -> Engine:
-        """Check that the tokens are the model's own."""
+        """The engine, once it is clear that these tokens are in its vocabulary."""
         engine = self._engine()
         if engine.vocabulary and max(x.max() for x in (*inputs, *targets)) >= engine.vocabulary:
             raise MedqaError(

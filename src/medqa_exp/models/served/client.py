@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from itertools import count, islice
 from typing import Any, TypeVar
@@ -51,20 +52,16 @@ def connect(
         yield Server(base_url, timeout, retries, http, portal)
 
 
+@dataclass(frozen=True)
 class Server:
-    def __init__(
-        self,
-        url: str,
-        timeout: float,
-        retries: int,
-        http: httpx2.AsyncClient,
-        portal: BlockingPortal,
-    ) -> None:
-        self.url, self._timeout, self._retries = url, timeout, retries
-        self._http, self._portal = http, portal
+    url: str
+    timeout: float
+    retries: int
+    http: httpx2.AsyncClient
+    portal: BlockingPortal
 
     def call(self, work: Callable[..., Awaitable[U]], *arguments: Any) -> U:
-        return self._portal.call(work, *arguments)
+        return self.portal.call(work, *arguments)
 
     def each(
         self, work: Callable[[T], Awaitable[U]], inputs: Sequence[T], most: int
@@ -73,14 +70,12 @@ class Server:
 
         An input keeps its turn until its answer has been handed on, so a kill loses `most` at most.
         """
-        waiting, running, failures = (
-            enumerate(inputs),
-            dict[Future[U], int](),
-            list[BaseException](),
-        )
+        waiting = enumerate(inputs)
+        running: dict[Future[U], int] = {}
+        failures: list[BaseException] = []
         while True:
             for place, one in islice(waiting, 0 if failures else most - len(running)):
-                running[self._portal.start_task_soon(work, one)] = place
+                running[self.portal.start_task_soon(work, one)] = place
             if not running:
                 break
             ended = {running.pop(x): x for x in wait(running, return_when=FIRST_COMPLETED).done}
@@ -91,12 +86,12 @@ class Server:
             raise failures[0]
 
     async def model_names(self) -> list[str]:
-        """The first contact, so a wrong address shows at once. Not every server has a list."""
+        """The server's models, if it lists them. Asked first, so a wrong address shows at once."""
         try:
             _, body = await self._exchange("/models", None, _SECONDS_TO_LIST, _MOST_BYTES)
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise MedqaError(
-                f"{self.url} gave no answer ({self._quoted(explain(error))}). Check "
+                f"{self.url} gave no answer ({_quoted(explain(error))}). Check "
                 "model.base_url, and that the server is up."
             ) from None
         with suppress(ValueError, TypeError, KeyError):
@@ -104,18 +99,18 @@ class Server:
         return []
 
     async def post(self, path: str, body: dict[str, Any]) -> Completion:
-        """An answer or a refusal. A cut-off and a refusal each have one `finish_reason` here."""
+        """Send a request, with retries. Every cut-off gets one `finish_reason`, as do refusals."""
         tokens = body.get("max_tokens") or body["max_completion_tokens"]
-        tokens += len(body["prompt"]) if body.get("echo") else 0
+        if body.get("echo"):
+            tokens += len(body["prompt"])
         for tries in count():
             response, headers = await self._try(path, body, _MOST_BYTES + _BYTES_A_TOKEN * tokens)
             meaning = meaning_of(response.status, response.said)
             if meaning.outcome not in (Outcome.PASSING, Outcome.SETUP):
                 break
-            if meaning.outcome is Outcome.SETUP or tries == self._retries:
-                raise Fault(
-                    f"{self._described(response)}. {meaning.fix}", response.status, response.said
-                )
+            if meaning.outcome is Outcome.SETUP or tries == self.retries:
+                message = f"{self._described(response)}. {meaning.fix}"
+                raise Fault(message, response.status, response.said)
             await anyio.sleep(_pause(tries, headers))
         completion = response.completion
         completion.finish_reason = FINISH_REASONS.get(meaning.outcome, completion.finish_reason)
@@ -125,7 +120,7 @@ class Server:
         self, path: str, body: dict[str, Any], most_bytes: int
     ) -> tuple[Response, Mapping[str, str]]:
         try:
-            head, content = await self._exchange(path, body, self._timeout, most_bytes)
+            head, content = await self._exchange(path, body, self.timeout, most_bytes)
         except httpx2.HTTPError as error:
             return Response(LOST, explain(error)), {}
         is_stream = "text/event-stream" in head.headers.get("content-type", "")
@@ -134,11 +129,11 @@ class Server:
     async def _exchange(
         self, path: str, body: dict[str, Any] | None, seconds: float, most_bytes: int
     ) -> tuple[httpx2.Response, bytes]:
-        """The client's own timeouts start anew with each byte, and it reads a body of any size."""
+        """One request with a deadline and a size limit. httpx2 has neither for a whole body."""
         method, sent = ("POST", json.dumps(body)) if body else ("GET", None)
         content = bytearray()
         with anyio.move_on_after(seconds):
-            async with self._http.stream(method, self.url + path, content=sent) as head:
+            async with self.http.stream(method, self.url + path, content=sent) as head:
                 async for chunk in head.aiter_bytes():
                     content += chunk
                     if len(content) > most_bytes:
@@ -150,7 +145,7 @@ class Server:
         raise httpx2.ReadTimeout(f"it took more than {seconds:g} s")
 
     def _described(self, response: Response) -> str:
-        said = self._quoted(response.said)
+        said = _quoted(response.said)
         if response.status == LOST:
             return f"{self.url} gave no answer ({said})"
         if response.status == FINISHED:
@@ -159,17 +154,18 @@ class Server:
             return f"{self.url} answered with no completion: {said}"
         return f"{self.url} answered HTTP {response.status}: {said}"
 
-    def _quoted(self, text: str) -> str:
-        return " ".join(masked(text).split())[:300].rstrip(".")
+
+def _quoted(text: str) -> str:
+    return " ".join(masked(text).split())[:300].rstrip(".")
 
 
 def _pause(tries: int, headers: Mapping[str, str]) -> float:
     """Seconds before the next try: what the server asks for, or else twice the last pause."""
     asked, seconds = headers.get("retry-after", ""), 0.0
     with suppress(ValueError):
-        is_a_date = asked[:1].isalpha()
-        seconds = (
-            parsedate_to_datetime(asked).timestamp() - time.time() if is_a_date else float(asked)
-        )
+        if asked[:1].isalpha():
+            seconds = parsedate_to_datetime(asked).timestamp() - time.time()
+        else:
+            seconds = float(asked)
     usual = min(_FIRST_PAUSE * 2 ** min(tries, 10), _LONGEST_PAUSE) * random.uniform(0.75, 1)
     return min(seconds, _LONGEST_RETRY_AFTER) if seconds > 0 else usual

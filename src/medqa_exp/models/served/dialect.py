@@ -10,9 +10,8 @@ Switch = dict[str, Any]  # the fields that turn thinking off
 CHAT, PLAIN = "/chat/completions", "/completions"
 # The first is sent at once. The others are tried if the model still thinks.
 SWITCHES: tuple[Switch, ...] = (
-    {
-        "chat_template_kwargs": {"enable_thinking": False, "thinking": False}
-    },  # vLLM, SGLang, llama.cpp
+    # vLLM, SGLang, llama.cpp
+    {"chat_template_kwargs": {"enable_thinking": False, "thinking": False}},
     {"reasoning_effort": "none"},  # OpenAI, Gemini, Ollama
     {"thinking": {"type": "disabled"}},  # DeepSeek, Kimi, Zhipu
     {"enable_thinking": False},  # DashScope

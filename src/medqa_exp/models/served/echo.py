@@ -20,12 +20,12 @@ class NoEcho(MedqaError):
 
 
 def prompts(request: Request) -> list[str]:
-    """The context is sent alone too, to count its tokens: SGLang gives no offsets."""
+    """The texts to send. The context goes alone too, since SGLang gives no token offsets."""
     return [request.plain_text() + x for x in ("", *request.continuations)]
 
 
 def likelihoods(request: Request, completions: Sequence[Completion]) -> Likelihoods:
-    """From the server's answers to `prompts`."""
+    """Read the likelihoods from the server's answers to `prompts(request)`."""
     if any(x.finish_reason == "content_filter" for x in completions):
         raise NoEcho(
             "the server's filter refused the prompt. protocol=generate counts such refusals."
@@ -41,8 +41,8 @@ def likelihoods(request: Request, completions: Sequence[Completion]) -> Likeliho
                 "option cannot be scored alone. Use a prompt that ends before a space."
             )
         # A token that is part of a character has no text to compare.
-        is_it = not continuation.isascii() or _letters("".join(tail)) == _letters(continuation)
-        if not (context and is_it and all(_is_log_prob(x) for x in values)):
+        matches = not continuation.isascii() or _letters("".join(tail)) == _letters(continuation)
+        if not (context and matches and all(_is_log_prob(x) for x in values)):
             raise NoEcho("the server did not return the log-probabilities of the prompt's tokens.")
         tails.append(tail)
         sums.append(sum(values))
@@ -55,9 +55,9 @@ def _echoed(completion: Completion) -> tuple[list[str], list[Any]]:
     logprobs = completion.logprobs
     tokens, values = logprobs.get("tokens") or [], logprobs.get("token_logprobs") or []
     count = len(tokens) - completion.usage.get("completion_tokens", 1)
-    return (
-        (tokens[:count], values[:count]) if len(tokens) == len(values) and count > 0 else ([], [])
-    )
+    if len(tokens) != len(values) or count <= 0:
+        return [], []
+    return tokens[:count], values[:count]
 
 
 def _is_log_prob(value: Any) -> bool:

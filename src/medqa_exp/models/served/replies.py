@@ -35,7 +35,7 @@ def has_thought(reply: Reply) -> bool:
 
 
 def _may_refuse(fault: Fault, switch: Switch) -> bool:
-    """Servers word an unknown field in too many ways to be sure."""
+    """Whether the fault may be a refusal of the switch. Servers word that in too many ways."""
     return any(fault.status in _BAD_FIELD or name in fault.said for name in switch)
 
 
@@ -113,10 +113,8 @@ class Asker:
         self, request: ReplyRequest, completion: Completion, switch: Switch | None
     ) -> None:
         """A count that looks cut is tested with a longer prompt, and a reply of one token."""
-        tokens, is_ollama = (
-            completion.usage.get("prompt_tokens", 0),
-            "ollama" in completion.fingerprint,
-        )
+        tokens = completion.usage.get("prompt_tokens", 0)
+        is_ollama = "ollama" in completion.fingerprint
         if not shortening.may_be_shortened(request.whole_text, tokens, is_ollama=is_ollama):
             return
         longer = replace(request, text=request.text + shortening.PADDING, max_new_tokens=1)

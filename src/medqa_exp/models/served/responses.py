@@ -1,4 +1,4 @@
-"""From the body of a response, whole or streamed, to a completion or to the server's complaint."""
+"""From the body of a response, whole or streamed, to a completion or to the server's error."""
 
 import json
 from dataclasses import dataclass, field
@@ -7,8 +7,8 @@ from typing import Any
 from medqa_exp.models.served.outcomes import FINISHED, GARBLED, LOST, ending_of
 
 # Where servers and gateways say what is wrong. Other fields may quote the question.
-_COMPLAINT = ("error", "message", "msg", "status_msg", "detail", "loc", "param", "type", "code")
-_NESTED = ("metadata", "raw", "reason", "error_type", "innererror", "inner_error")
+_ERROR_FIELDS = ("error", "message", "msg", "status_msg", "detail", "loc", "param", "type", "code")
+_NESTED_FIELDS = ("metadata", "raw", "reason", "error_type", "innererror", "inner_error")
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Completion:
 
 @dataclass(frozen=True)
 class Response:
-    """`status` and `said` are what `outcomes.TABLE` judges it by."""
+    """A parsed response. `said` is the server's error, or the completion's reason to finish."""
 
     status: int
     said: str
@@ -39,16 +39,17 @@ def parse(status: int, body: bytes, *, is_stream: bool) -> Response:
         events, parts = [], [_decoded(body)]
     start = body[:2000].decode(errors="replace")
     if not 200 <= status < 300:
-        return Response(status, _complaint(parts) or start)
+        return Response(status, _error_text(parts) or start)
     completion, has_a_choice = Completion(), False
     for part in map(_mapping, parts):
         choices = part.get("choices")
         choice = _mapping(choices[0] if isinstance(choices, list) and choices else None)
-        if error := part.get("error") or choice.get("error") or _minimax_error(part):
-            return Response(_status_in(error) or status, _complaint(error))
+        error = part.get("error") or choice.get("error") or _minimax_error(part)
+        if error:
+            return Response(_status_in(error) or status, _error_text(error))
         has_a_choice |= bool(choice)
         _add(completion, part, choice)
-    has_ended = not is_stream or completion.finish_reason or b"[DONE]" in events
+    has_ended = not is_stream or completion.finish_reason is not None or b"[DONE]" in events
     if not has_ended or (None in parts and start.lstrip().startswith(("{", "data:"))):
         return Response(LOST, "its body broke off")
     if None in parts or not has_a_choice:
@@ -80,18 +81,22 @@ def _texts(content: Any) -> tuple[str, str]:
     return "".join(str(part.get("text") or "") for part in parts), "".join(thinking)
 
 
-def _complaint(error: Any) -> str:
+def _error_text(error: Any) -> str:
     if isinstance(error, list):
-        return " ".join(filter(None, map(_complaint, error)))
+        return " ".join(filter(None, map(_error_text, error)))
     if not isinstance(error, dict):
         return str(error or "")
-    error = error | {"code": error.get("code") and f"(code {error['code']})"}
-    error["flagged_input"] = "flagged_input" in error and "(the input was flagged)"  # OpenRouter
-    return _complaint([error.get(name) for name in (*_COMPLAINT, *_NESTED, "flagged_input")])
+    if error.get("code"):
+        error = error | {"code": f"(code {error['code']})"}
+    parts = [error.get(name) for name in (*_ERROR_FIELDS, *_NESTED_FIELDS)]
+    if "flagged_input" in error:  # OpenRouter
+        parts.append("(the input was flagged)")
+    return _error_text(parts)
 
 
 def _minimax_error(part: dict[str, Any]) -> Any:
-    return _mapping(part.get("base_resp")).get("status_code") and part["base_resp"]
+    status = _mapping(part.get("base_resp"))
+    return status if status.get("status_code") else None
 
 
 def _status_in(error: Any) -> int | None:

@@ -9,7 +9,7 @@ from scipy.stats import chisquare
 from tiny_models import ENCODER_DECODERS, SLIDING, greedy, make_network
 
 from medqa_exp import MedqaError
-from medqa_exp.models.hf.generation.decoding import Decoder, Draft
+from medqa_exp.models.hf.generation.decoding import Decoder, Sample
 from medqa_exp.models.hf.generation.rows import Path, Rows
 from medqa_exp.models.hf.scoring.architectures import SHAREABLE, WRAPPERS
 from medqa_exp.models.hf.scoring.tuning import tuned_engine
@@ -24,19 +24,19 @@ def decoder_of(kind, **changes):
     return decoder
 
 
-def completed(decoder, drafts, window=1024):
-    done = [place for places in decoder.complete(drafts, window) for place in places]
-    assert sorted(done) == list(range(len(drafts)))
-    return [draft.tokens for draft in drafts]
+def completed(decoder, samples, window=1024):
+    done = [place for places in decoder.complete(samples, window) for place in places]
+    assert sorted(done) == list(range(len(samples)))
+    return [sample.tokens for sample in samples]
 
 
 def check(decoder, plain, window=1024):
     """Rows end at different steps, and one prompt has two."""
-    drafts = [
-        Draft(x, n) for x, n in zip([*PROMPTS, PROMPTS[2]], [3, 9, 1, 6, 9, 4, 7], strict=True)
+    samples = [
+        Sample(x, n) for x, n in zip([*PROMPTS, PROMPTS[2]], [3, 9, 1, 6, 9, 4, 7], strict=True)
     ]
-    expected = [greedy(plain, x.prompt.tolist(), x.limit) for x in drafts]
-    assert completed(decoder, drafts, window) == expected
+    expected = [greedy(plain, x.prompt.tolist(), x.limit) for x in samples]
+    assert completed(decoder, samples, window) == expected
     return decoder.path
 
 
@@ -56,7 +56,7 @@ def test_texts_longer_than_a_sliding_window(kind):
 @pytest.mark.parametrize("kind", ENCODER_DECODERS)
 def test_an_encoder_decoder(kind, monkeypatch):
     monkeypatch.setattr(
-        "medqa_exp.models.hf.generation.decoding._FIRST_STRETCH", 2
+        "medqa_exp.models.hf.generation.decoding._FIRST_CHUNK", 2
     )  # replies are read again
     path = check(decoder_of(kind), make_network(kind))
     assert path is (Path.UNPADDED if kind == "longt5" else Path.PADDED)
@@ -90,38 +90,42 @@ def test_a_network_that_ignores_its_mask_or_its_cache_takes_a_slower_path():
         assert check(decoder, make_network("gpt_neo")) is path
 
 
-def samples(places, seeds=range(4)):
-    return [Draft(PROMPTS[i], 6 + seed, 0.9, 100 * i + seed) for i in places for seed in seeds]
+def sampled(places, seeds=range(4)):
+    return [Sample(PROMPTS[i], 6 + seed, 0.9, 100 * i + seed) for i in places for seed in seeds]
 
 
 def test_a_sample_does_not_depend_on_its_batch():
-    together = completed(decoder := decoder_of("llama"), samples(range(5)))
+    together = completed(decoder := decoder_of("llama"), sampled(range(5)))
     assert len({tuple(x[:6]) for x in together}) == 20
     for decoder.most_rows in (1, 3, 9):
-        assert completed(decoder, samples([3, 1])) == together[12:16] + together[4:8]
+        assert completed(decoder, sampled([3, 1])) == together[12:16] + together[4:8]
 
 
 def test_long_replies_go_on_in_later_batches(monkeypatch):
-    def drafts():
+    def samples():
         limits = [2, 2, 2, 40] * 2
-        return [Draft(PROMPTS[n // 4], x, 0.9, n) for n, x in enumerate(limits)]
+        return [Sample(PROMPTS[n // 4], x, 0.9, n) for n, x in enumerate(limits)]
 
-    expected, sizes, begin = completed(decoder := decoder_of("llama"), drafts()), [], Rows.begin
+    expected, sizes, prefill = (
+        completed(decoder := decoder_of("llama"), samples()),
+        [],
+        Rows.prefill,
+    )
     monkeypatch.setattr(
-        Rows, "begin", lambda x, rows, n: sizes.append((len(rows), n)) or begin(x, rows, n)
+        Rows, "prefill", lambda x, rows, n: sizes.append((len(rows), n)) or prefill(x, rows, n)
     )
     decoder.most_rows = 4
-    assert completed(decoder, drafts()) == expected
+    assert completed(decoder, samples()) == expected
     assert sizes == [(4, 40), (4, 40), (2, 38)]
-    monkeypatch.setattr("medqa_exp.models.hf.generation.decoding._FIRST_STRETCH", 5)
+    monkeypatch.setattr("medqa_exp.models.hf.generation.decoding._FIRST_CHUNK", 5)
     decoder.most_rows = 8
-    assert completed(decoder, drafts()) == expected
+    assert completed(decoder, samples()) == expected
     assert sizes[3:] == [(8, 5), (2, 5), (2, 10), (2, 20)]
 
 
 def test_a_prompt_is_read_once_for_all_its_samples():
     (decoder := decoder_of("llama")).most_rows = 10
-    replies = completed(decoder, samples(range(5)))
+    replies = completed(decoder, sampled(range(5)))
     read = sum(map(len, PROMPTS[:5])) + sum(len(x) - 1 for x in replies)
     assert decoder.engine.tokens_computed == read
 
@@ -129,7 +133,7 @@ def test_a_prompt_is_read_once_for_all_its_samples():
 def test_samples_follow_the_tempered_distribution():
     decoder, prompt = decoder_of("gpt2", vocab_size=12), np.array([4, 5, 6], np.int32)
     drawn = Counter(
-        x for [x] in completed(decoder, [Draft(prompt, 1, 0.6, n) for n in range(3000)])
+        x for [x] in completed(decoder, [Sample(prompt, 1, 0.6, n) for n in range(3000)])
     )
     logits = make_network("gpt2", vocab_size=12)(torch.tensor([[4, 5, 6]])).logits[0, -1].detach()
 
@@ -141,24 +145,24 @@ def test_samples_follow_the_tempered_distribution():
 
 
 def test_a_batch_is_halved_when_memory_runs_out(monkeypatch):
-    decoder, extend = decoder_of("llama"), Rows.extend
-    expected = completed(decoder, samples(range(3)))
+    decoder, step = decoder_of("llama"), Rows.step
+    expected = completed(decoder, sampled(range(3)))
 
     def short_of_memory(rows, kept, tokens):
         if len(kept) > most:
             raise torch.OutOfMemoryError
-        return extend(rows, kept, tokens)
+        return step(rows, kept, tokens)
 
-    monkeypatch.setattr(Rows, "extend", short_of_memory)
+    monkeypatch.setattr(Rows, "step", short_of_memory)
     most = 2
-    assert completed(decoder, samples(range(3))) == expected
+    assert completed(decoder, sampled(range(3))) == expected
     most = 0
     with pytest.raises(MedqaError, match="out of memory on one reply"):
-        completed(decoder, samples([0]))
+        completed(decoder, sampled([0]))
 
 
 def test_logits_that_are_not_finite_give_no_reply():
     decoder = decoder_of("llama")
     decoder.network.lm_head.weight.data[17] = torch.nan
     with pytest.raises(MedqaError, match="not finite"):
-        completed(decoder, [Draft(PROMPTS[0], 2)])
+        completed(decoder, [Sample(PROMPTS[0], 2)])

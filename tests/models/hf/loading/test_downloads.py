@@ -38,7 +38,7 @@ def snapshot():
 
 
 def forget_the_list_of_files():
-    """As the first release and transformers leave a download."""
+    """Leave the download as transformers does, without its list of files."""
     shutil.rmtree("hf/models--a--b/trees")
     Path("hf").rename("hf2")  # the library keeps lists in memory, by their path
     constants.HF_HUB_CACHE = str(Path.cwd() / "hf2")

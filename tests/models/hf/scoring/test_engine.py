@@ -60,7 +60,7 @@ def check(engine, plain, batch_tokens=23):
     return engine.why_not_shared(sequences)
 
 
-def engine_and_twin(kind, **changes):
+def engine_and_reference(kind, **changes):
     engine = tuned_engine(make_network(kind, **changes), with_head=kind not in ENCODERS)
     assert engine.warnings == []
     return engine, make_network(kind, **changes)
@@ -68,12 +68,12 @@ def engine_and_twin(kind, **changes):
 
 @pytest.mark.parametrize("kind", sorted(SHAREABLE | WRAPPERS))
 def test_the_shared_path(kind):
-    assert check(*engine_and_twin(kind)) is None
+    assert check(*engine_and_reference(kind)) is None
 
 
 @pytest.mark.parametrize("kind", SLIDING)
 def test_texts_longer_than_a_sliding_window_share_too(kind):
-    engine, plain = engine_and_twin(kind, **SLIDING[kind])
+    engine, plain = engine_and_reference(kind, **SLIDING[kind])
     assert check(engine, plain) is None
     text = branching(0)[0].tolist()
     assert abs(mean_vector(plain, text) - mean_vector(make_network(kind), text)).max() > 1e-3
@@ -84,14 +84,14 @@ def test_texts_longer_than_a_sliding_window_share_too(kind):
 )
 def test_the_plain_path(kind, monkeypatch):
     monkeypatch.setattr("medqa_exp.models.hf.scoring.engine._PADDING", {"cpu": 0.6})
-    engine, plain = engine_and_twin(kind)
+    engine, plain = engine_and_reference(kind)
     assert check(engine, plain) is not None
     assert engine.pads == (kind != "longt5")
     assert {*ENCODERS, *ENCODER_DECODERS} >= MASKING
 
 
 def test_the_plain_path_batches_texts_of_unequal_length():
-    engine, shapes = engine_and_twin("bloom")[0], []
+    engine, shapes = engine_and_reference("bloom")[0], []
     engine.network.transformer.h[0].register_forward_pre_hook(
         lambda _, x: shapes.append(x[0].shape)
     )
@@ -102,7 +102,7 @@ def test_the_plain_path_batches_texts_of_unequal_length():
 def test_only_the_texts_that_change_the_position_encoding_leave_the_shared_path():
     rope = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [9.0] * 4}
     changes = {"rope_parameters": rope, "original_max_position_embeddings": 30}
-    engine, plain = engine_and_twin("phi3", **changes)
+    engine, plain = engine_and_reference("phi3", **changes)
     assert "over 30 tokens" in check(engine, plain)
     text, engine.tokens_computed = branching(0)[0], 0
     gathered(engine.embed([text, text[:30], text[:20]]))
@@ -195,11 +195,11 @@ def test_flash_attention_that_fails_its_trial_is_left_out(fault, monkeypatch):
 def test_products_by_onednn(kind, monkeypatch):
     monkeypatch.setattr(kernels, "prefers_onednn", torch.backends.mkldnn.is_available)
     monkeypatch.setattr(kernels, "_FEWEST_PRODUCTS", 1)
-    check(*engine_and_twin(kind))
+    check(*engine_and_reference(kind))
 
 
 def test_float32_stays_float32_where_the_process_allows_less(request):
-    engine, seen = engine_and_twin("llama")[0], []
+    engine, seen = engine_and_reference("llama")[0], []
     products = torch.backends.cuda.matmul
     request.addfinalizer(partial(setattr, products, "fp32_precision", products.fp32_precision))
     products.fp32_precision = "tf32"
@@ -209,8 +209,8 @@ def test_float32_stays_float32_where_the_process_allows_less(request):
 
 
 def test_results_are_handed_on_while_the_work_goes_on(monkeypatch):
-    monkeypatch.setattr("medqa_exp.models.hf.scoring.batches._SPELL_SECONDS", 0)
-    engine, plain = engine_and_twin("llama")
+    monkeypatch.setattr("medqa_exp.models.hf.scoring.batches._SECONDS", 0)
+    engine, plain = engine_and_reference("llama")
     check(engine, plain)
     assert len(list(engine.embed(branching(0)))) > 3
 
@@ -226,7 +226,7 @@ def test_each_distinct_prefix_is_one_node(seed):
 
 
 def test_letters_take_one_pass_and_one_row_of_logits():
-    engine, rows = engine_and_twin("gpt2")[0], []
+    engine, rows = engine_and_reference("gpt2")[0], []
     engine.network.lm_head.register_forward_hook(lambda *hook: rows.append(hook[2].shape[1]))
     gathered(engine.score([branching(0)[0]] * 4, [np.array([letter]) for letter in range(4)]))
     assert (engine.tokens_computed, rows) == (45, [1])
@@ -234,7 +234,7 @@ def test_letters_take_one_pass_and_one_row_of_logits():
 
 @pytest.mark.parametrize(("kind", "room"), [("gpt2", 9), ("bloom", 60)])
 def test_the_batch_is_halved_when_memory_runs_out(kind, room):
-    engine, plain = engine_and_twin(kind)
+    engine, plain = engine_and_reference(kind)
 
     def allocate(_layer, inputs):  # in the last layer, when the earlier ones have done their work
         if inputs[0].shape[:2].numel() > room:

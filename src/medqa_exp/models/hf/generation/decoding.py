@@ -23,19 +23,19 @@ from medqa_exp.models.hf.scoring.engine import Engine
 from medqa_exp.models.hf.scoring.tuning import Trial, centred
 
 _MOST_ROWS = {"cpu": 64, "gpu": 512}
-_FIRST_STRETCH = 512
+_FIRST_CHUNK = 512
 _CACHE_BYTES = 3 * 2**30  # of a batch's keys and values, where the free memory is not known
 
 
 @dataclass(eq=False)
-class Draft:
-    """One sample, which `Decoder.complete` fills in."""
+class Sample:
+    """A prompt and its reply so far, which `Decoder.complete` fills in."""
 
     prompt: np.ndarray
     limit: int
     temperature: float = 0.0
     seed: int | None = None
-    is_whole: Callable[[list[int]], bool] = lambda _: False
+    has_ended: Callable[[list[int]], bool] = lambda _: False
     tokens: list[int] = field(default_factory=list)
     finish_reason: str | None = None
 
@@ -44,13 +44,13 @@ class Draft:
         return (*self.prompt.tolist(), *self.tokens)
 
     @property
-    def next_stretch(self) -> int:
+    def next_chunk(self) -> int:
         """How many tokens to keep memory for. Most replies end long before a generous limit."""
-        return min(self.limit - len(self.tokens), max(_FIRST_STRETCH, len(self.tokens)))
+        return min(self.limit - len(self.tokens), max(_FIRST_CHUNK, len(self.tokens)))
 
     def add(self, token: int) -> None:
         self.tokens.append(token)
-        if self.is_whole(self.tokens):
+        if self.has_ended(self.tokens):
             self.finish_reason = "stop"
         elif len(self.tokens) == self.limit:
             self.finish_reason = "length"
@@ -72,52 +72,52 @@ class Decoder:
         """The fastest way to run that agrees, in a trial, with reading each whole text alone."""
         engine, wanted, trial = self.engine, self._trial(Path.UNCACHED), Trial(self.engine)
         paths = [Path.MERGED] if engine.never_shared is None else []
-        paths += [Path.PADDED] if engine.pads or not isinstance(engine, EncoderDecoder) else []
+        if engine.pads or not isinstance(engine, EncoderDecoder):
+            paths.append(Path.PADDED)
         for path in [*paths, Path.UNPADDED]:
             if (why := trial.failure(partial(self._trial, path), wanted)) is None:
                 return path
             self.why_slower = f"a trial of the {path.value} way {why}"
         return Path.UNCACHED
 
-    def complete(self, drafts: Sequence[Draft], window: int) -> Iterator[list[int]]:
-        """Yield the places of the drafts that each step has finished."""
+    def complete(self, samples: Sequence[Sample], window: int) -> Iterator[list[int]]:
+        """Yield the places of the samples that each step has finished."""
         path = self.path.value  # its trials set `why_slower`
         if self.why_slower:
             warn("slow_path", f"The model generates {path}, which is slower: {self.why_slower}.")
-        places = {draft: place for place, draft in enumerate(drafts)}
-        while paused := [draft for draft in drafts if draft.finish_reason is None]:
+        places = {sample: place for place, sample in enumerate(samples)}
+        while paused := [sample for sample in samples if sample.finish_reason is None]:
             if isinstance(self.engine, EncoderDecoder):  # a decoder's rows are never padded
-                paused = [draft for draft in paused if len(draft.tokens) == len(paused[0].tokens)]
+                paused = [x for x in paused if len(x.tokens) == len(paused[0].tokens)]
             # The longest first, so that a lack of memory shows at once.
-            waiting = sorted(paused, key=lambda draft: (-len(text := draft.text), text))
+            waiting = sorted(paused, key=lambda sample: (-len(sample.text), sample.text))
             while waiting:
                 size = self._batch_size(waiting[: self.most_rows + 1], window)
                 batch, waiting = waiting[:size], waiting[size:]
                 try:
                     for done in self._run(batch, is_alone=size == len(paused)):
-                        yield [places[draft] for draft in done]
+                        yield [places[sample] for sample in done]
                 except (RuntimeError, MemoryError) as error:
-                    self._halve(error, size)
+                    if not is_out_of_memory(error):
+                        raise
+                    if size == 1:
+                        raise MedqaError(
+                            f"{self.engine.device} ran out of memory on one reply. Lower "
+                            f"protocol.max_new_tokens. {WAYS_TO_FIT}"
+                        ) from error
+                    self.most_rows = size // 2
 
-    def _halve(self, error: Exception, size: int) -> None:
-        if not is_out_of_memory(error):
-            raise error
-        if size == 1:
-            raise MedqaError(
-                f"{self.engine.device} ran out of memory on one reply. Lower "
-                f"protocol.max_new_tokens. {WAYS_TO_FIT}"
-            ) from error
-        self.most_rows = size // 2
-
-    def _batch_size(self, drafts: list[Draft], window: int) -> int:
-        """As many as fit, without parting a prompt's samples unless they alone are too many."""
-        width, size, steps = len(drafts[0].text), 0, 0
+    def _batch_size(self, samples: list[Sample], window: int) -> int:
+        """How many of these fit one batch. A prompt's samples stay together if they can."""
+        width, size, steps = len(samples[0].text), 0, 0
         reach = architectures.padding_reach(self.network, window)
-        for text, group in groupby(drafts, lambda draft: draft.text):
+        # The merged path and an encoder read a batch's prompts a few at a time.
+        is_one_pass = self.path is not Path.MERGED and not isinstance(self.engine, EncoderDecoder)
+        for text, group in groupby(samples, lambda sample: sample.text):
             same = list(group)
-            steps = max(steps, *(draft.next_stretch for draft in same))
+            steps = max(steps, *(sample.next_chunk for sample in same))
             room = self._cache_bytes() // max(1, self._bytes_a_token * (width + steps))
-            if self._most_tokens and self._reads_at_once:
+            if self._most_tokens and is_one_pass:
                 room = min(room, self._most_tokens // width)
             room = max(1, min(room, self.most_rows))
             can_pad = self.path in (Path.MERGED, Path.PADDED) and width + steps <= reach
@@ -126,37 +126,32 @@ class Decoder:
             size += len(same)
         return size
 
-    @property
-    def _reads_at_once(self) -> bool:
-        """Whether all prompts of a batch go through the network together."""
-        return self.path is not Path.MERGED and not isinstance(self.engine, EncoderDecoder)
-
     def _cache_bytes(self) -> int:
         if (device := self.engine.device).type != "cuda":
             return _CACHE_BYTES
         idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return (torch.cuda.mem_get_info(device)[0] + idle) // 2
 
-    def _run(self, batch: list[Draft], *, is_alone: bool) -> Iterator[list[Draft]]:
-        """One stretch. Drafts that outlast it, or most of the batch, wait for others like them."""
+    def _run(self, batch: list[Sample], *, is_alone: bool) -> Iterator[list[Sample]]:
+        """Generate one chunk. Samples that outlast it, or most of the batch, go on in another."""
         texts = {text: place for place, text in enumerate(dict.fromkeys(x.text for x in batch))}
         rows = self._rows(self.path, list(texts), len(batch[0].tokens))
-        steps = max(draft.next_stretch for draft in batch)
-        logits, live = rows.begin([texts[draft.text] for draft in batch], steps), batch
+        steps = max(sample.next_chunk for sample in batch)
+        logits, live = rows.prefill([texts[sample.text] for sample in batch], steps), batch
         self.engine.tokens_computed += sum(map(len, texts))
         for steps_left in reversed(range(steps)):
             chosen = self._choose(logits, live)
-            for draft, token in zip(live, chosen.tolist(), strict=True):
-                draft.add(token)
-            yield [draft for draft in live if draft.finish_reason]
-            kept = _filling_gaps([draft.finish_reason is None for draft in live])
+            for sample, token in zip(live, chosen.tolist(), strict=True):
+                sample.add(token)
+            yield [sample for sample in live if sample.finish_reason]
+            kept = _filling_gaps([sample.finish_reason is None for sample in live])
             live = [live[row] for row in kept]
             # A step with few rows costs about as much as reading a quarter of a batch's worth.
-            to_reread = sum(len(draft.prompt) + len(draft.tokens) for draft in live)
+            to_reread = sum(len(sample.prompt) + len(sample.tokens) for sample in live)
             is_thin = 4 * len(live) <= len(batch) and 4 * to_reread < steps_left * self.most_rows
             if not live or not steps_left or (is_thin and not is_alone):
                 return
-            logits = rows.extend(kept, chosen[kept])
+            logits = rows.step(kept, chosen[kept])
             self.engine.tokens_computed += len(live)
 
     def _rows(self, path: Path, texts: Sequence[Sequence[int]], written: int) -> Rows:
@@ -165,16 +160,16 @@ class Decoder:
         return Rows(self.engine, path, texts)
 
     @torch.inference_mode()
-    def _choose(self, logits: torch.Tensor, drafts: list[Draft]) -> torch.Tensor:
-        """Gumbel's trick, with each token's own noise: a batch's rounding hardly ever moves it."""
+    def _choose(self, logits: torch.Tensor, samples: list[Sample]) -> torch.Tensor:
+        """Draw tokens by the Gumbel-max trick, which a batch's rounding hardly ever moves."""
         if not logits.amax(-1).isfinite().all():
             raise not_finite("The model", str(self.engine.precision).removeprefix("torch."))
         noise = torch.Generator(logits.device)
-        for row, draft in zip(logits, drafts, strict=True):
-            if draft.temperature:
-                noise.manual_seed(int(digest(draft.seed, len(draft.tokens))[:15], 16))
+        for row, sample in zip(logits, samples, strict=True):
+            if sample.temperature:
+                noise.manual_seed(int(digest(sample.seed, len(sample.tokens))[:15], 16))
                 uniform = torch.rand(row.shape, generator=noise, device=row.device)
-                row -= draft.temperature * uniform.log_().neg_().log_()
+                row -= sample.temperature * uniform.log_().neg_().log_()
         return logits.argmax(-1)
 
     def _trial(self, path: Path) -> torch.Tensor:
@@ -185,11 +180,10 @@ class Decoder:
         for some in [prompts] if together else [prompts[:1], prompts[1:]]:
             rows, places = self._rows(path, some, 0), list(range(len(some)))
             tokens = torch.as_tensor(ids[14:].reshape(3, 2), device=self.engine.device).long()
-            rows.begin(places * 2, 3)
-            rows.extend(list(range(2 * len(some))), tokens[0].repeat_interleave(len(some)))
-            found.append(
-                rows.extend([len(some) + x for x in places], tokens[1, :1].repeat(len(some)))
-            )
+            rows.prefill(places * 2, 3)
+            rows.step(list(range(2 * len(some))), tokens[0].repeat_interleave(len(some)))
+            second_samples = [len(some) + x for x in places]
+            found.append(rows.step(second_samples, tokens[1, :1].repeat(len(some))))
             self._bytes_a_token = rows.bytes_a_token()
         return centred(torch.cat(found))
 

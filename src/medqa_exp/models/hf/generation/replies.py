@@ -5,10 +5,10 @@ from typing import Any
 
 from medqa_exp.config.schema import as_list
 from medqa_exp.models.capabilities import Reply
-from medqa_exp.models.hf.generation.decoding import Draft
+from medqa_exp.models.hf.generation.decoding import Sample
 from medqa_exp.models.hf.text.chat import end_of_turn
 from medqa_exp.models.hf.text.tokens import TokenizedPrompt
-from medqa_exp.models.thinking import marks_thinking
+from medqa_exp.models.thinking import is_thinking_tag
 from medqa_exp.prompts import ReplyRequest
 
 # What a generation_config may set to change a reply, with the value that changes nothing.
@@ -18,8 +18,8 @@ _NEUTRAL |= dict.fromkeys(("min_length", "forced_bos_token_id"), 0)
 _NEUTRAL_SAMPLING = {"top_k": 0, "top_p": 1, "min_p": 0, "typical_p": 1}
 
 
-class Writer:
-    """Where a network's replies end, and their text. Of its config, only the end tokens count."""
+class Detokenizer:
+    """Finds where a reply ends, and gives its text. Of the config, only end tokens count."""
 
     def __init__(self, tokenizer: Any, network: Any) -> None:
         self._decode = partial(tokenizer.decode, clean_up_tokenization_spaces=False)
@@ -28,26 +28,26 @@ class Writer:
         closing = end_of_turn(tokenizer)
         self._ends = {n for n, text in special.items() if closing.startswith(text)}
         self._ends |= {tokenizer.eos_token_id, *as_list(self._config.get("eos_token_id"))}
-        self._unwritten = self._ends | {n for n, x in special.items() if not marks_thinking(x)}
+        self._unwritten = self._ends | {n for n, x in special.items() if not is_thinking_tag(x)}
 
-    def draft(self, request: ReplyRequest, prompt: TokenizedPrompt) -> Draft:
-        is_whole = partial(self._is_whole, prompt.stop)
-        return Draft(prompt.tokens, prompt.limit, request.temperature, request.seed, is_whole)
+    def sample(self, request: ReplyRequest, prompt: TokenizedPrompt) -> Sample:
+        has_ended = partial(self._has_ended, prompt.stop)
+        return Sample(prompt.tokens, prompt.limit, request.temperature, request.seed, has_ended)
 
-    def reply(self, prompt: TokenizedPrompt, draft: Draft) -> Reply:
-        text = self._decode([token for token in draft.tokens if token not in self._unwritten])
+    def reply(self, prompt: TokenizedPrompt, sample: Sample) -> Reply:
+        text = self._decode([token for token in sample.tokens if token not in self._unwritten])
         for stop in prompt.stop:
             text = text.partition(stop)[0]
         return Reply(
             prompt.thinking_tag + text,
-            finish_reason=draft.finish_reason,
+            finish_reason=sample.finish_reason,
             prompt_tokens=len(prompt.tokens),
-            reply_tokens=len(draft.tokens),
+            reply_tokens=len(sample.tokens),
             truncated=prompt.truncated,
-            warnings=self._ignored(_NEUTRAL | (_NEUTRAL_SAMPLING if draft.temperature else {})),
+            warnings=self._ignored(_NEUTRAL | (_NEUTRAL_SAMPLING if sample.temperature else {})),
         )
 
-    def _is_whole(self, stop: tuple[str, ...], tokens: list[int]) -> bool:
+    def _has_ended(self, stop: tuple[str, ...], tokens: list[int]) -> bool:
         tail = self._decode(tokens[-32:]) if stop else ""
         return tokens[-1] in self._ends or any(text in tail for text in stop)
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from enum import Enum
 from typing import Any
 
@@ -32,18 +32,17 @@ class Rows:
     def __init__(self, engine: Engine, path: Path, prompts: Sequence[Sequence[int]]) -> None:
         self._engine, self._network, self._path = engine, engine.network, path
         self._takes = inspect.signature(self._network.forward).parameters
-        # Code from the hub, and transformers before 5.27, have another name for it.
+        # Code from the hub may have another name for it.
         self._cache_name = "cache" if "cache" in self._takes else "past_key_values"
         self._lengths = list(map(len, prompts))
         width = max(self._lengths)
-        tokens = torch.tensor(
-            [[-1] * (width - len(x)) + [*x] for x in prompts], device=engine.device
-        )
+        padded = [[-1] * (width - len(x)) + [*x] for x in prompts]
+        tokens = torch.tensor(padded, device=engine.device)
         self._tokens, self._mask = tokens.clamp(min=0), (tokens >= 0).long()
         self._cache: Any = None
 
     @torch.inference_mode()
-    def begin(self, fan_out: list[int], most_steps: int) -> torch.Tensor:
+    def prefill(self, fan_out: list[int], most_steps: int) -> torch.Tensor:
         """Read the prompts, and make a row for each place in `fan_out`. Gives the next logits."""
         if self._path is Path.MERGED:
             logits = self._read_and_merge(len(fan_out), self._tokens.shape[1] + most_steps)
@@ -53,7 +52,7 @@ class Rows:
         return logits[fan_out]
 
     @torch.inference_mode()
-    def extend(self, kept: list[int], tokens: torch.Tensor) -> torch.Tensor:
+    def step(self, kept: list[int], tokens: torch.Tensor) -> torch.Tensor:
         """Keep these rows, and add a token to each. Gives the next logits."""
         self._select(kept)
         if self._tokens.shape[1] == architectures.rope_switch(self._network.config):
@@ -79,18 +78,15 @@ class Rows:
             self._cache.reorder_cache(rows)
 
     def _forward(self, tokens: torch.Tensor, mask: torch.Tensor, cache: Any) -> tuple[Any, Any]:
-        wishes = {"use_cache": self._path is not Path.UNCACHED, "logits_to_keep": 1}
-        arguments = {name: x for name, x in wishes.items() if name in self._takes}
-        arguments |= self._inputs(tokens, mask) | (
-            {} if cache is None else {self._cache_name: cache}
-        )
-        skips = self._path is Path.MERGED and tokens.shape[1] > 1
-        last = tokens.new_tensor([tokens.shape[1] - 1]) if skips else tokens
-        with (
-            self._engine.inference(),
-            unrounded(self._network),
-            kernels.last_mlp_only_at(self._network, last) if skips else nullcontext(),
-        ):
+        optional = {"use_cache": self._path is not Path.UNCACHED, "logits_to_keep": 1}
+        arguments = {name: x for name, x in optional.items() if name in self._takes}
+        arguments |= self._inputs(tokens, mask)
+        if cache is not None:
+            arguments[self._cache_name] = cache
+        with self._engine.inference(), unrounded(self._network), ExitStack() as stack:
+            if self._path is Path.MERGED and tokens.shape[1] > 1:
+                last = tokens.new_tensor([tokens.shape[1] - 1])
+                stack.enter_context(kernels.last_mlp_only_at(self._network, last))
             output = self._network(**arguments)
         kept = None if self._path is Path.UNCACHED else getattr(output, self._cache_name)
         return kernels.at_least_float32(output.logits[:, -1]).to(tokens.device), kept
@@ -99,8 +95,8 @@ class Rows:
         if self._path not in (Path.MERGED, Path.PADDED):
             return {"input_ids": tokens}
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
-        inputs = {"input_ids": tokens, "attention_mask": mask, "position_ids": positions}
-        return {name: x for name, x in inputs.items() if name in self._takes or x is tokens}
+        optional = {"attention_mask": mask, "position_ids": positions}
+        return {"input_ids": tokens} | {k: x for k, x in optional.items() if k in self._takes}
 
     def _read_and_merge(self, most_rows: int, most_columns: int) -> torch.Tensor:
         width, logits, self._cache = self._tokens.shape[1], [], DynamicCache()
@@ -126,7 +122,7 @@ class Rows:
 
 
 class DecoderRows(Rows):
-    """An encoder-decoder's. The last `written` tokens of each text are the decoder's."""
+    """The rows of an encoder-decoder. The last `written` tokens of each text are the decoder's."""
 
     _engine: EncoderDecoder
 
@@ -134,9 +130,8 @@ class DecoderRows(Rows):
     def __init__(
         self, engine: EncoderDecoder, path: Path, texts: Sequence[Sequence[int]], written: int
     ) -> None:
-        super().__init__(
-            engine, path, [[engine.start_token, *x[len(x) - written :]] for x in texts]
-        )
+        replies = [[engine.start_token, *x[len(x) - written :]] for x in texts]
+        super().__init__(engine, path, replies)
         prompts = [torch.tensor(x[: len(x) - written]) for x in texts]
         tokens = pad_sequence(prompts, batch_first=True, padding_value=-1).to(engine.device)
         self._is_prompt = (tokens >= 0).long()
@@ -155,7 +150,7 @@ class DecoderRows(Rows):
 
 
 class _GrowingLayer(DynamicLayer):
-    """transformers' own layer copies all that it holds at every step."""
+    """A cache layer that grows in place. transformers' own copies all it holds at every step."""
 
     def __init__(self, like: Any, rows: int, columns: int, most_rows: int, most_columns: int):
         super().__init__()
@@ -164,16 +159,16 @@ class _GrowingLayer(DynamicLayer):
             x.new_empty(most_rows, x.shape[1], most_columns, x.shape[3])
             for x in (like.keys, like.values)
         ]
-        for view in self._show(rows, columns):
+        for view in self._resize(rows, columns):
             view.zero_()  # padding is masked, but a NaN there would still spread
 
-    def _show(self, rows: int, columns: int) -> tuple[torch.Tensor, torch.Tensor]:
+    def _resize(self, rows: int, columns: int) -> tuple[torch.Tensor, torch.Tensor]:
         self.keys, self.values = (buffer[:rows, :, :columns] for buffer in self._buffers)
         return self.keys, self.values
 
     def update(self, keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any) -> Any:
         columns = self.keys.shape[2]
-        views = self._show(len(keys), columns + keys.shape[2])
+        views = self._resize(len(keys), columns + keys.shape[2])
         for view, new in zip(views, (keys, values), strict=True):
             view[:, :, columns:] = new
         return views
@@ -182,5 +177,5 @@ class _GrowingLayer(DynamicLayer):
         rows = rows.to(self.device)
         [moved] = torch.where(rows != torch.arange(len(rows), device=self.device))
         before = self.keys, self.values
-        for view, old in zip(self._show(len(rows), self.keys.shape[2]), before, strict=True):
+        for view, old in zip(self._resize(len(rows), self.keys.shape[2]), before, strict=True):
             view[moved] = old[rows[moved]]

@@ -40,9 +40,8 @@ def add_adapter(network: Any, adapter: Source) -> list[str]:
     shapes = {key.removeprefix(_PREFIX): tensor.shape for key, tensor in saved.items()}
     with warnings.catch_warnings(action="ignore"):  # of merging and of training
         grown = _resize(network, shapes)
-        report = peft.PeftModel(_trained_on(network, shapes), config).load_adapter(
-            folder, "default"
-        )
+        adapted = peft.PeftModel(_trained_on(network, shapes), config)
+        report = adapted.load_adapter(folder, "default")
     if report.missing_keys:
         raise MedqaError(
             f"{adapter.name} has missing adapter keys, such as {report.missing_keys[0]}: its "
@@ -68,7 +67,7 @@ def refuse_unless_in_layers(name: str, config: Any) -> None:
 
 
 def _trained_on(network: Any, shapes: dict[str, Any]) -> Any:
-    """An adapter's keys follow the class that it was trained on, with or without a head."""
+    """The part of the network that the adapter's keys name: with its head, or without."""
     prefix, body = network.base_model_prefix, network.base_model
     parts = {key.partition(".")[0] for key in shapes}
     if network.config.is_encoder_decoder and "encoder" in parts and "decoder" not in parts:
@@ -79,7 +78,7 @@ def _trained_on(network: Any, shapes: dict[str, Any]) -> Any:
 
 
 def _resize(network: Any, shapes: dict[str, Any]) -> bool:
-    """Take the vocabulary's size from the adapter's own embeddings. New rows start as NaN."""
+    """Resize the vocabulary to the adapter's, and say whether it grew. New rows start as NaN."""
     layers = (network.get_input_embeddings(), network.get_output_embeddings())
     names = "|".join(name.rpartition(".")[2] for name, x in network.named_modules() if x in layers)
     whole = re.compile(rf"\b({names})(\.token_adapter)?(\.base_layer)?\.weight$")
@@ -87,10 +86,9 @@ def _resize(network: Any, shapes: dict[str, Any]) -> bool:
     size = next((shape[0] for key, shape in shapes.items() if whole.search(key)), before)
     if size != before:
         network.resize_token_embeddings(size, mean_resizing=False)
-        for layer in filter(
-            None, (network.get_input_embeddings(), network.get_output_embeddings())
-        ):
-            layer.weight.data[before:] = math.nan
+        for layer in (network.get_input_embeddings(), network.get_output_embeddings()):
+            if layer is not None:
+                layer.weight.data[before:] = math.nan
     return size > before
 
 

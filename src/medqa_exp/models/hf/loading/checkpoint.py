@@ -45,7 +45,7 @@ class Checkpoint:
 
     @property
     def top(self) -> Source:
-        """What the user named."""
+        """The source that `model.id` names."""
         return self.adapter or self.weights
 
     @property
@@ -72,8 +72,8 @@ def find_checkpoint(keys: ModelKeys, root: Path, cache: Cache) -> Checkpoint:
             f"{weights.name} has no config.json, so it is not a transformers checkpoint. "
             "Point model.id at a folder that save_pretrained wrote."
         )
-    twice = weights.has("model.safetensors") and weights.has("model-*-of-*.safetensors")
-    if twice and not weights.on_hub:
+    has_two_sets = weights.has("model.safetensors") and weights.has("model-*-of-*.safetensors")
+    if has_two_sets and not weights.on_hub:
         raise MedqaError(
             f"{weights.name} holds two sets of weights, model.safetensors and shards, as saving "
             "into a used folder leaves them. Remove the older set."

@@ -23,7 +23,7 @@ _PLACEHOLDER_LENGTH = 10**8  # tokenizers without a limit report 1e30
 
 
 def describe(checkpoint: Checkpoint) -> dict[str, Any]:
-    tokenizer, of_the_tokenizer = load_tokenizer(checkpoint)
+    tokenizer, tokenizer_warnings = load_tokenizer(checkpoint)
     with reading(checkpoint.weights) as warnings:
         config = load_config(checkpoint)
         facts = facts_of(config, tokenizer)
@@ -33,7 +33,7 @@ def describe(checkpoint: Checkpoint) -> dict[str, Any]:
             "quantization": (quantization_of(config) or {}).get("quant_method"),
             "is_tokenizer_mended": bool(mistral_fix(tokenizer)),
             "parameters": _parameters(config, not facts["cannot_score"], checkpoint),
-            "warnings": [*of_the_tokenizer, *dict.fromkeys(warnings)],
+            "warnings": [*tokenizer_warnings, *dict.fromkeys(warnings)],
         }
 
 
@@ -47,7 +47,7 @@ def facts_of(config: Any, tokenizer: Any) -> dict[str, Any]:
 
 
 def _why_no_scores(config: Any) -> str | None:
-    """What the config rules out. Whatever passes is tried for causality when it loads."""
+    """Why the config rules out scoring, or None. Causality is tested later, on the weights."""
     text = config.get_text_config()
     saved_as = (config.architectures or ["ForCausalLM"])[0]
     has_head = any(word in saved_as for word in ("CausalLM", "LMHead", "Generation", "MTModel"))
@@ -57,11 +57,11 @@ def _why_no_scores(config: Any) -> str | None:
             return "an encoder-decoder that does not go from text to text"
         return None if has_head else headless  # T5's config calls every head tied
     # transformers lists BERT and its kin as causal models too, for their decoder mode.
-    masked = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
-    sees = config.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+    is_masked_lm = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    takes_images = config.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
     if (
-        not (sees or is_causal_kind(config))
-        or (masked and not getattr(config, "is_decoder", False))
+        not (takes_images or is_causal_kind(config))
+        or (is_masked_lm and not getattr(config, "is_decoder", False))
         or getattr(text, "use_bidirectional_attention", None) in (True, "all")
         or getattr(text, "is_causal", True) is False
     ):

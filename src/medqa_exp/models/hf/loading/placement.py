@@ -23,7 +23,7 @@ _LARGE = 10**9  # parameters
 
 @dataclass(frozen=True)
 class Placement:
-    """The keys of these names."""
+    """The `model.*` keys that say where a network runs, and in what precision."""
 
     device: str
     dtype: str
@@ -31,31 +31,29 @@ class Placement:
     quantization: str | None
 
     def __post_init__(self) -> None:
-        device, spread, bits = self.device, self.device_map, self.quantization
+        device, device_map, bits = self.device, self.device_map, self.quantization
         is_known = re.fullmatch(f"auto|{_DEVICE}", device)
         expect(is_known, "model.device", device, "auto, cpu, mps, cuda or cuda:N")
         dtypes = ("auto", *DTYPES)
         expect(self.dtype in dtypes, "model.dtype", self.dtype, "one of " + ", ".join(dtypes))
         expect(bits in (None, *QUANTIZATIONS), "model.quantization", bits, "8bit, 4bit or null")
-        if spread is None or spread in _STRATEGIES:
+        if device_map is None or device_map in _STRATEGIES:
             return
         places = [re.fullmatch(rf"{_DEVICE}|disk|\d+", str(x)) for x in self._by_layer.values()]
         forms = "a device, or a mapping from layers to devices, such as {model: 0, lm_head: disk}"
-        expect(
-            places and all(places), "model.device_map", spread, f"{', '.join(_STRATEGIES)}, {forms}"
-        )
+        is_valid = len(places) > 0 and all(places)
+        expect(is_valid, "model.device_map", device_map, f"{', '.join(_STRATEGIES)}, {forms}")
         expect(device == "auto", "model.device", device, "auto when model.device_map names devices")
 
     @cached_property
     def devices(self) -> list[str]:
-        """Those that compute. With a GPU among them, the CPU only holds weights."""
+        """The devices that compute. With a GPU among them, the CPU only holds weights."""
         if named := self._by_layer.values():
             gpus = {f"cuda:{x}" if isinstance(x, int) else x for x in named} - {"cpu", "disk"}
             return sorted(_available("model.device_map", x) for x in gpus) or ["cpu"]
         if self.device != "auto":
-            if self.device == "cuda" and self.device_map and _available("model.device", "cuda"):
-                return _gpus()
-            return [_available("model.device", self.device)]
+            device = _available("model.device", self.device)
+            return _gpus() if self.device == "cuda" and self.device_map else [device]
         gpus_here = _gpus()
         if self.device_map or not gpus_here:
             return gpus_here or ["cpu"]
@@ -77,7 +75,7 @@ class Placement:
         return ", ".join(sorted(set(map(torch.cuda.get_device_name, self.devices))))
 
     def refuse_unless_it_fits(self, name: str, parameters: int, dtype: str) -> None:
-        """Before the download, and before the system ends the process without a word."""
+        """Refuse weights that are too large, before they are downloaded or the system kills us."""
         size = parameters * QUANTIZATIONS.get(self.quantization or "", DTYPES[dtype])
         if self.device_map is None and size > (room := _memory(self.devices[0])):
             raise MedqaError(
@@ -99,7 +97,7 @@ class Placement:
             raise MedqaError(f"model.device_map {faults[0]}. Correct it, or use device_map=auto.")
 
     def arguments(self, dtype: str) -> dict[str, Any]:
-        """For `from_pretrained`."""
+        """The keyword arguments of `from_pretrained` that place the network."""
         import torch
         import transformers
 
@@ -128,7 +126,7 @@ class Placement:
 
 
 def is_offloaded(network: Any) -> bool:
-    """Whether some of its weights are fetched anew at every use."""
+    """Whether some of the network's weights are fetched anew at every use."""
     return any(weight.is_meta for weight in network.parameters())
 
 

@@ -58,7 +58,7 @@ def load_tokenizer(checkpoint: Checkpoint) -> tuple[Any, list[str]]:
 
 
 def mistral_fix(tokenizer: Any) -> bool | None:
-    """Whether transformers has replaced its pattern. None where it sees no need."""
+    """Whether transformers has replaced the tokenizer's regex. None where it sees no need."""
     return getattr(getattr(tokenizer, "backend_tokenizer", None), "fix_mistral_regex", None)
 
 
@@ -153,14 +153,15 @@ def _load_weights(
 def _refuse_unusable_quantisation(
     source: Source, saved: dict[str, Any] | None, placement: Placement
 ) -> None:
+    method = saved["quant_method"] if saved else None
     if saved and not transformers.quantizers.AutoHfQuantizer.supports_quant_method(saved):
         raise MedqaError(
-            f"{source.name} has the quantization method {saved['quant_method']!r}, which "
+            f"{source.name} has the quantization method {method!r}, which "
             "transformers does not know, so it would run without its scales. Use the model that it "
             "was made from."
         )
-    is_wanted = placement.quantization or (saved and saved["quant_method"] == "bitsandbytes")
-    if is_wanted and not transformers.utils.is_bitsandbytes_available():
+    needs_bitsandbytes = placement.quantization is not None or method == "bitsandbytes"
+    if needs_bitsandbytes and not transformers.utils.is_bitsandbytes_available():
         raise MedqaError(
             f"{source.name} needs bitsandbytes for its quantization. Install the extra: "
             "pip install '.[quantization]'."

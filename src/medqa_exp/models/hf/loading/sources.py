@@ -31,7 +31,7 @@ _COARSEST_CLOCK_NS = 2 * 10**9  # some file systems keep whole seconds
 
 class FileState(NamedTuple):
     name: str
-    stamp: tuple[str, int, int, int]
+    stat: tuple[str, int, int, int]  # the path, size, mtime and ctime
     sha256: str
 
 
@@ -76,7 +76,7 @@ class Source:
             raise MedqaError(f"The weights of {self.name} are not downloaded: {error}.") from error
 
     def refuse_if_changed(self) -> None:
-        """After a read: were these still the files that the revision was computed from?"""
+        """Refuse a local folder whose files are no longer those of its revision."""
         try:
             changed = not self.on_hub and _hashed(self.folder, self.cache) != self.hashed
         except OSError:
@@ -170,7 +170,7 @@ def _shards(folder: Path) -> set[str]:
 
 
 def _hashed(folder: Path, cache: Cache) -> tuple[FileState, ...]:
-    """The files that can change a score. Optimiser state and the card cannot."""
+    """Hash the files that can change a score. Optimiser state and the card cannot."""
     weights = ("*.safetensors", *FULL_WEIGHTS, *ADAPTER_WEIGHTS)
     names = {name for name in _names_in(folder) if _matches(name, weights) or _is_small(name)}
     names |= {name for name in _shards(folder) if (folder / name).is_file()}
@@ -189,13 +189,13 @@ def _hashed(folder: Path, cache: Cache) -> tuple[FileState, ...]:
 def _state(folder: Path, name: str, cache: Cache) -> FileState:
     stat = (folder / name).stat()
     # ctime moves on every write, even when a copy keeps the size and the mtime.
-    stamp = (str((folder / name).resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    key = (str((folder / name).resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
     if time.time_ns() - stat.st_ctime_ns < _COARSEST_CLOCK_NS:  # a write now might not move it
-        return FileState(name, stamp, _hash_file(*stamp))
-    return FileState(name, stamp, cache.remember(digest(stamp), partial(_hash_once, *stamp)))
+        return FileState(name, key, _hash_file(*key))
+    return FileState(name, key, cache.remember(digest(key), partial(_hash_once, *key)))
 
 
-def _hash_file(path: str, *_stamp: int) -> str:
+def _hash_file(path: str, *_stat: int) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -15,7 +15,7 @@ _OTHER_PARTS = re.compile(
 
 
 def refuse_unfilled(name: str, keys: Collection[str]) -> None:
-    """`keys` are the network's tensors that the file lacks, or has in another shape."""
+    """Refuse a network whose tensors `keys` the file lacks, or has in another shape."""
     if needed := sorted(key for key in keys if "pooler" not in key):
         raise MedqaError(
             f"{name} would run with {len(needed)} randomly initialised tensors, such as "
@@ -24,19 +24,20 @@ def refuse_unfilled(name: str, keys: Collection[str]) -> None:
 
 
 def judge_unused(name: str, network: Any, keys: Collection[str]) -> list[str]:
-    """Refuse unused tensors inside the layers that run. Return a warning about strangers."""
+    """Refuse unused tensors inside the layers that run. Return a warning about unknown ones."""
     modules, parts = dict(network.named_modules()), dict(network.base_model.named_children())
-    inside, strangers = [], []
+    inside, unknown = [], []
     for key in sorted(key for key in keys if not _OLD_BUFFERS.search(key)):
         part = key.removeprefix(f"{network.base_model_prefix}.").partition(".")[0]
-        if part != "pooler" and (part in parts or (key.rpartition(".")[0] or None) in modules):
+        is_in_a_layer = "." in key and key.rpartition(".")[0] in modules
+        if part != "pooler" and (part in parts or is_in_a_layer):
             inside.append(key)
         elif not _OTHER_PARTS.search(part):
-            strangers.append(key)
+            unknown.append(key)
     if inside:
         raise MedqaError(
             f"{name} holds {len(inside)} tensors that its config leaves unused, such as "
             f"{inside[0]}, so another model than the saved one would run. Restore the config that "
             "belongs to these weights; if they really are leftovers, load and save the model again."
         )
-    return [f"{name} holds {len(strangers)} unused tensors, such as {x}." for x in strangers[:1]]
+    return [f"{name} holds {len(unknown)} unused tensors, such as {unknown[0]}."] if unknown else []

@@ -58,7 +58,7 @@ def body_of(network: Any) -> Any:
         return network.get_encoder()
     body = network.base_model
     for part in ("language_model", "model"):  # Llama 4 names a `base_model` that it does not have
-        if getattr(body, "can_generate", bool)():
+        if hasattr(body, "can_generate") and body.can_generate():
             body = getattr(body, part, body)
     return body
 

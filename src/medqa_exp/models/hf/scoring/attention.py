@@ -23,14 +23,14 @@ _EAGER_ONLY = ("softcap", "s_aux")  # Gemma 2's capped scores, and gpt-oss's sin
 
 
 class Branches:
-    """One batch. `past` holds its first node's ancestors, and `kept` gets those of the next."""
+    """A batch's branches. `past` has its first node's ancestors, and `kept` gets the next one's."""
 
     def __init__(
         self, branches: Iterable[tuple[int, np.ndarray]], past: Past, keep: np.ndarray, flash: bool
     ) -> None:
         self._lengths, self._paths = map(list, zip(*branches, strict=True))
         self._past, self._keep, self._flash = past, keep, flash
-        self._made: dict[Any, Any] = {}  # indices and masks, which most layers have in common
+        self._reused: dict[Any, Any] = {}  # indices and masks, which most layers have in common
         self.kept: Past = {}
 
     def attend(
@@ -41,7 +41,7 @@ class Branches:
         window: int | None,
         **options: Any,
     ) -> torch.Tensor:
-        """From (1, heads, tokens, size) to (1, tokens, heads, size)."""
+        """Attend with states of (1, heads, tokens, size), and give (1, tokens, heads, size)."""
         states = tuple(x[0].transpose(0, 1) for x in states)  # as flash attention reads them
         if layer in self._past:
             states = tuple(map(torch.cat, zip(self._past[layer], states, strict=True)))
@@ -77,28 +77,28 @@ class Branches:
 
     def _indices(self, device: torch.device) -> list[torch.Tensor]:
         """The nodes to keep, all paths end to end, and where each branch and each path begins."""
-        if device not in self._made:
+        if device not in self._reused:
             bounds = ([0, *accumulate(x)] for x in (self._lengths, map(len, self._paths)))
-            self._made[device] = [
+            self._reused[device] = [
                 *(to_device(x, device) for x in (self._keep, np.concatenate(self._paths))),
                 *(to_device(np.array(x), device).int() for x in bounds),
             ]
-        return self._made[device]
+        return self._reused[device]
 
     def _masks(self, like: torch.Tensor, window: int | None) -> list[torch.Tensor]:
-        """Corners of one band, which is as long as the longest branch and as wide as any path."""
-        if (like.device, window) not in self._made:
+        """Each branch's causal mask, cut from the corner of one that is large enough for all."""
+        if (like.device, window) not in self._reused:
             rows, columns = max(self._lengths), max(map(len, self._paths))
             hidden = like.new_full((rows, columns), torch.finfo(like.dtype).min)
             band = hidden.triu(columns - rows + 1)
             if window:
                 band += hidden.tril(columns - rows - window)
             # Copied, since a GPU's kernels want a mask that begins at an aligned address.
-            self._made[like.device, window] = [
+            self._reused[like.device, window] = [
                 band[None, None, -length:, -len(path) :].clone()
                 for length, path in zip(self._lengths, self._paths, strict=True)
             ]
-        return self._made[like.device, window]
+        return self._reused[like.device, window]
 
 
 def _attention(
@@ -120,7 +120,7 @@ AttentionMaskInterface.register(_NAME, lambda *, local_size=None, **_: local_siz
 
 @contextmanager
 def over_branches(network: Any) -> Iterator[None]:
-    """Meanwhile, the network takes `branches=`."""
+    """Inside this block, the network's forward pass takes `branches=`."""
     decoder = network.get_decoder()
     usual = decoder.config._attn_implementation  # there is a setter, but no getter
     decoder.set_attn_implementation(_NAME)

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
-_SPELL_SECONDS = 1.0
+_SECONDS = 1.0
 
 
-def in_spells(batches: Iterable[T]) -> Iterator[list[T]]:
-    """About a second's worth at a time. Reading a result stalls a GPU, and storing it the disk."""
-    spell, began = [], time.monotonic()
+def each_second(batches: Iterable[T]) -> Iterator[list[T]]:
+    """Group about a second's batches: to read each result stalls a GPU, and to store it a disk."""
+    group, began = [], time.monotonic()
     for batch in batches:
-        spell.append(batch)
-        if time.monotonic() - began >= _SPELL_SECONDS:
-            yield spell
-            spell, began = [], time.monotonic()
-    if spell:
-        yield spell
+        group.append(batch)
+        if time.monotonic() - began >= _SECONDS:
+            yield group
+            group, began = [], time.monotonic()
+    if group:
+        yield group

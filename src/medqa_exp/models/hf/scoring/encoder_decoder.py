@@ -8,13 +8,13 @@ import torch
 
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.models.hf.scoring import logits
-from medqa_exp.models.hf.scoring.batches import in_spells
+from medqa_exp.models.hf.scoring.batches import each_second
 from medqa_exp.models.hf.scoring.engine import Batch, Batches, Engine
 from medqa_exp.models.hf.scoring.prefix_tree import PrefixTree
 
 
 class EncoderDecoder(Engine):
-    """Its inputs are contexts alone, and its targets are what the decoder writes."""
+    """An engine whose inputs are contexts alone, and whose targets the decoder writes."""
 
     @property
     def start_token(self) -> int:
@@ -35,10 +35,10 @@ class EncoderDecoder(Engine):
             _, contexts = np.unique(last[batch.holds(last)], return_inverse=True)
             return self._read(batch, contexts, [targets[i] for i in owners[batch.holds(last)]])
 
-        for spell in in_spells(self.walk(tree, forward)):
+        for group in each_second(self.walk(tree, forward)):
             yield [
                 (int(index), float(values.cpu().double().sum()))
-                for batch, found in spell
+                for batch, found in group
                 for index, values in zip(owners[batch.holds(last)], found, strict=True)
             ]
 

@@ -6,7 +6,7 @@ On the plain path a batch is whole sequences of about one length.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ import torch
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.models.hf.loading.placement import WAYS_TO_FIT, is_offloaded, is_out_of_memory
 from medqa_exp.models.hf.scoring import architectures, attention, kernels, logits
-from medqa_exp.models.hf.scoring.batches import in_spells
+from medqa_exp.models.hf.scoring.batches import each_second
 from medqa_exp.models.hf.scoring.prefix_tree import PrefixTree
 
 _BATCH_TOKENS = {"cpu": 768, "gpu": 8192}
@@ -43,7 +43,7 @@ class Engine:
     """Scores and vectors from one loaded network. It takes the plain path until `tuning` ran."""
 
     def __init__(self, network: Any, precision: torch.dtype | None = None) -> None:
-        """Autocast may lower a network's `precision`."""
+        """`precision` is for a network that autocast runs below its own dtype."""
         self.network, self.precision = network, precision or network.dtype
         held = (weight.device for weight in network.parameters() if not weight.is_meta)
         self.devices = list(dict.fromkeys(held)) or [torch.device("cpu")]
@@ -77,10 +77,10 @@ class Engine:
     def embed(self, inputs: Sequence[np.ndarray]) -> Batches:
         """The mean of the last layer over each input's tokens."""
         for indices, tree in self._trees(inputs, [1] * len(inputs)):
-            for spell in in_spells(self._pool(tree)):
+            for group in each_second(self._pool(tree)):
                 yield [
                     (indices[place], vector)
-                    for places, means in spell
+                    for places, means in group
                     for place, vector in zip(places, means.float().cpu().numpy(), strict=True)
                 ]
 
@@ -89,31 +89,37 @@ class Engine:
 
     def logits_at(self, batch: Batch, nodes: np.ndarray) -> torch.Tensor:
         rows = self.tensor(batch.places[nodes - batch.start])
-        with ExitStack() as stack:
-            if "branches" in batch.arguments:
-                stack.enter_context(kernels.last_mlp_only_at(self.network, rows))
+        is_shared = "branches" in batch.arguments
+        with kernels.last_mlp_only_at(self.network, rows) if is_shared else nullcontext():
             return logits.logits_at(self.network, batch.arguments, rows)
 
     def walk(
         self, tree: PrefixTree, forward: Callable[[Batch], Any]
     ) -> Iterator[tuple[Batch, Any]]:
-        """Each batch, and what `forward` gave for it. That may be tried again on a smaller one."""
+        """Each batch, and what `forward` gave for it. One that runs out of memory is halved."""
         start, live, past = 0, np.empty(0, np.int64), attention.Past()
         switch = architectures.rope_switch(self.network.config) or tree.size
         while start < tree.size:
             pads = self.pads and tree.end[start] - start <= switch
-            stop = tree.cut(start, self.batch_tokens, pads * _PADDING[self.kind])
+            stop = tree.cut(start, self.batch_tokens, _PADDING[self.kind] if pads else 0)
+            over_branches = attention.over_branches(self.network) if tree.share else nullcontext()
             try:
-                with self.inference(), ExitStack() as stack:
-                    if tree.share:
-                        stack.enter_context(attention.over_branches(self.network))
+                with self.inference(), over_branches:
                     batch = self._batch(tree, start, stop, live, past)
                     output = forward(batch)
             except (RuntimeError, MemoryError) as error:
-                self._halve(error, tree, start, stop)
+                if not is_out_of_memory(error):
+                    raise
+                if tree.cut(start, 1) == stop:
+                    raise MedqaError(
+                        f"{self.device} ran out of memory on the smallest batch: the model leaves "
+                        f"too little. Lower model.max_length. {WAYS_TO_FIT}"
+                    ) from error
+                self.batch_tokens = (stop - start) // 2
                 continue
             self.tokens_computed += stop - start
-            past = batch.arguments.pop("branches").kept if tree.share else past
+            if tree.share:
+                past = batch.arguments.pop("branches").kept
             yield batch, output
             start, live = stop, batch.seen[batch.kept]
 
@@ -123,7 +129,7 @@ class Engine:
     def _trees(
         self, inputs: Sequence[np.ndarray], reads: Sequence[int]
     ) -> Iterator[tuple[list[int], PrefixTree]]:
-        """A text that must take the plain path takes no other with it."""
+        """One tree for the inputs that can share prefixes and one for the rest, with indices."""
         switch = architectures.rope_switch(self.network.config) or np.inf
         shares = [self.never_shared is None and len(x) <= switch for x in inputs]
         for share in sorted(set(shares)):
@@ -145,9 +151,9 @@ class Engine:
             with logits.unrounded(self.network, wanted := self.tensor(tokens[read])):
                 return self.logits_at(batch, unique).log_softmax(-1)[self.tensor(row_of), wanted]
 
-        for spell in in_spells(self.walk(tree, forward)):
-            read = slice(spell[0][0].holds(nodes).start, spell[-1][0].holds(nodes).stop)
-            np.add.at(sums, owners[read], torch.cat([x for _, x in spell]).cpu().numpy())
+        for group in each_second(self.walk(tree, forward)):
+            read = slice(group[0][0].holds(nodes).start, group[-1][0].holds(nodes).stop)
+            np.add.at(sums, owners[read], torch.cat([x for _, x in group]).cpu().numpy())
             yield [(int(index), float(sums[index])) for index in owners[read][is_last[read]]]
 
     def _pool(self, tree: PrefixTree) -> Iterator[tuple[np.ndarray, torch.Tensor]]:
@@ -174,7 +180,7 @@ class Engine:
         kept = np.flatnonzero(tree.end[seen] > stop)
         tokens, is_node = tree.rows(start, stop)
         # No position of a causal network sees the padding, and a mask of ones has faster kernels.
-        mask = self.tensor(is_node | self.is_causal).long()
+        mask = self.tensor(np.ones_like(is_node) if self.is_causal else is_node).long()
         arguments: dict[str, Any] = {"input_ids": self.tensor(tokens), "attention_mask": mask}
         arguments |= self.without_cache
         if tree.share:
@@ -183,13 +189,3 @@ class Engine:
                 tree.branches(start, stop), past, kept, self.flash
             )
         return Batch(start, stop, arguments, np.flatnonzero(is_node), seen, kept)
-
-    def _halve(self, error: Exception, tree: PrefixTree, start: int, stop: int) -> None:
-        if not is_out_of_memory(error):
-            raise error
-        if tree.cut(start, 1) == stop:
-            raise MedqaError(
-                f"{self.device} ran out of memory on the smallest batch: the model leaves too "
-                f"little. Lower model.max_length. {WAYS_TO_FIT}"
-            ) from error
-        self.batch_tokens = (stop - start) // 2

@@ -17,7 +17,7 @@ _FEWEST_PRODUCTS = 2**24  # in a smaller matrix product, oneDNN's overhead outwe
 
 
 def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """Indices or a mask. A blocking copy would wait for all that a GPU still has to do."""
+    """Copy indices or a mask without blocking, which would wait for all of a GPU's work."""
     tensor = torch.as_tensor(array, dtype=torch.bool if array.dtype == bool else torch.long)
     return tensor.to(device, non_blocking=device.type == "cuda")
 
@@ -28,10 +28,8 @@ def at_least_float32(values: torch.Tensor) -> torch.Tensor:
 
 @contextmanager
 def inference(*, onednn: bool) -> Iterator[None]:
-    """torch's settings for every forward pass. The process gets its own back."""
-    with ExitStack() as stack:
-        stack.enter_context(torch.inference_mode())
-        stack.enter_context(silenced("transformers", "bitsandbytes"))
+    """Set torch up for a forward pass, and afterwards restore the process's settings."""
+    with torch.inference_mode(), silenced("transformers", "bitsandbytes"), ExitStack() as stack:
         # Trainers and some containers let float32 products round to TF32 or bfloat16.
         for products in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):  # type: ignore[attr-defined]
             if (allowed := products.fp32_precision) not in ("none", "ieee"):
@@ -70,7 +68,7 @@ class _LinearByOneDnn(TorchFunctionMode):
 
 
 def swap_layers(network: Any, *, onednn: bool) -> dict[str, Any]:
-    """For `SHAREABLE` networks. Gives the layers that were taken out, by name."""
+    """Put faster layers into a `SHAREABLE` network, and return the replaced ones by name."""
     taken = {}
     for name, layer in list(network.named_modules()):
         # accelerate replaces the `forward` of a layer that it moves between devices.

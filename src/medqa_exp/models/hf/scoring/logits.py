@@ -22,7 +22,8 @@ def logits_at(network: Any, arguments: dict[str, Any], rows: torch.Tensor) -> to
 
     def pick(_head: Any, inputs: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...] | None:
         nonlocal picked
-        if picked := bool(inputs) and inputs[0].shape[:-1] == tokens.shape:
+        picked = len(inputs) > 0 and inputs[0].shape[:-1] == tokens.shape
+        if picked:
             return (inputs[0].flatten(0, 1)[rows.to(inputs[0].device)][None], *inputs[1:])
         return None
 
@@ -51,7 +52,7 @@ def unrounded(network: Any, wanted: torch.Tensor | None = None) -> Iterator[None
 
 
 class _Unrounded(TorchFunctionMode):
-    """A hook would not do: an offloaded head has weights, and an adapter a base, only meanwhile."""
+    """Redoes some of the head's product in float32. A hook would not see offloaded weights."""
 
     def __init__(self, vocabulary: int, wanted: torch.Tensor | None) -> None:
         super().__init__()

@@ -15,28 +15,27 @@ from medqa_exp.models.hf.scoring.engine import Batch, Engine
 from medqa_exp.models.hf.scoring.prefix_tree import PrefixTree
 
 _READ = 6  # positions at the end of each text of a trial
-# In bfloat16, other kernels move logits by up to once the nudge's effect, and wrong positions by
-# three times or more.
+# In bfloat16, other kernels move logits by up to `Trial._amplified_rounding`, and wrong positions
+# by three times that or more.
 _MARGIN = 2
 
 
 def tuned_engine(
     network: Any, *, with_head: bool, borrowed: bool = False, precision: torch.dtype | None = None
 ) -> Engine:
-    """A `borrowed` network keeps all its layers."""
-    has_two_parts = with_head and network.config.is_encoder_decoder
-    engine = (EncoderDecoder if has_two_parts else Engine)(network, precision)
+    """An engine with each fast way that passes its trial. A `borrowed` network is not changed."""
+    is_encoder_decoder = with_head and network.config.is_encoder_decoder
+    engine = (EncoderDecoder if is_encoder_decoder else Engine)(network, precision)
     engine.onednn = engine.kind == "cpu" and not borrowed and kernels.prefers_onednn()
     engine.pads = architectures.masks_padding(network)
     if is_offloaded(network):
-        engine.warnings.append(
-            "Some weights are offloaded and fetched for every batch, which is slow."
-        )
+        warning = "Some weights are offloaded and fetched for every batch, which is slow."
+        engine.warnings.append(warning)
     if not with_head:
         return engine
     trial = Trial(engine)
     engine.sees_the_future = trial.sees_the_future()
-    if not (has_two_parts or engine.sees_the_future):
+    if not (is_encoder_decoder or engine.sees_the_future):
         engine.is_causal = True
         engine.never_shared = architectures.why_not_shared(network) or _try_sharing(trial, borrowed)
         engine.pads = engine.never_shared is None or _try_padding(trial)
@@ -60,14 +59,12 @@ class Trial:
         return self.logits(self.texts)
 
     def logits(self, texts: np.ndarray) -> torch.Tensor:
-        """At every position, as the network gives them without the engine."""
+        """The logits at every position, as the network gives them without the engine."""
         network, tokens = self.engine.network, self.engine.tensor(texts)
         arguments = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
         if network.config.is_encoder_decoder:
-            arguments |= {
-                "input_ids": tokens[:1].repeat(len(tokens), 1),
-                "decoder_input_ids": tokens,
-            }
+            context = tokens[:1].repeat(len(tokens), 1)
+            arguments |= {"input_ids": context, "decoder_input_ids": tokens}
         try:
             with self.engine.inference():
                 found = network(**arguments, **self.engine.without_cache).logits
@@ -76,7 +73,7 @@ class Trial:
         return centred(kernels.at_least_float32(found).to(self.engine.device))
 
     def shared(self) -> torch.Tensor:
-        """At the end of each text. The second batch begins within a text, and then branches."""
+        """The shared path's last logits of each text. Its second batch begins within a text."""
         tree = PrefixTree(list(self.texts), [_READ] * len(self.texts), share=True)
         nodes, row_of = np.unique(tree.tails, return_inverse=True)
 
@@ -126,7 +123,7 @@ class Trial:
 
 
 def centred(logits: torch.Tensor) -> torch.Tensor:
-    """Without the offset of each row, which no probability depends on."""
+    """The logits without each row's mean, which no probability depends on."""
     return logits - logits.mean(-1, keepdim=True)
 
 
@@ -142,7 +139,8 @@ def _try_sharing(trial: Trial, borrowed: bool) -> str | None:
         engine.flash = True
         sample = partial(attention.windowed_sample, engine.device, engine.precision)
         why = trial.failure(partial(sample, True), sample(False))
-        if (why := why or trial.failure(trial.shared, plain)) is None:
+        why = why or trial.failure(trial.shared, plain)
+        if why is None:
             return None
         engine.flash = False
         engine.warnings.append(f"Flash attention is not used, which is slower: its trial {why}.")
@@ -156,7 +154,7 @@ def _try_sharing(trial: Trial, borrowed: bool) -> str | None:
 
 
 def _try_padding(trial: Trial) -> bool:
-    """A causal network may still depend on a row's length."""
+    """Whether padding changes nothing. Even a causal network may depend on a row's length."""
     longer = np.hstack([trial.texts, trial.texts[:, :8]])
     if why := trial.failure(lambda: trial.logits(longer)[:, :-8], trial.plain):
         slower = "Only texts of one length are batched, which is slower"

@@ -1,4 +1,4 @@
-"""A request in a model's own chat template, which is tried with markers before it is trusted."""
+"""A request in a model's own chat template, which is first tried with placeholder turns."""
 
 import re
 from collections.abc import Sequence
@@ -25,6 +25,8 @@ _FIXED_CLOCK = (
 )
 _TAG = re.compile(r"<[^<>\s]+>|\[[^\[\]\s]+\]|◁[^▷\s]+▷")
 _OPENS_THINKING = re.compile(r"(?!.*(/|end|stop|no))(?=.*(think|thought|reason))", re.IGNORECASE)
+_PLACEHOLDER = "Turn{}Text"
+_QUESTION, _REPLY = _PLACEHOLDER.format(0), _PLACEHOLDER.format(1)
 _takes_parts: dict[str, bool] = {}  # by template
 _SETTING = {
     "system": "prompt.system",
@@ -55,10 +57,10 @@ def as_chat(
 
 def as_question(tokenizer: Any, text: str, system: str | None, thinks: bool) -> tuple[str, str]:
     """The prompt for a written reply, and the tag of a thinking block that it leaves open."""
-    turns = [*([] if system is None else [("system", system)]), ("user", text)]
+    turns = [("user", text)] if system is None else [("system", system), ("user", text)]
     _refuse_lost_turns(tokenizer, [role for role, _ in turns])
     if thinks:
-        asked = _render(tokenizer, [("user", _marker(0))], thinks=True)
+        asked = _render(tokenizer, [("user", _QUESTION)], thinks=True)
         return _render(tokenizer, turns, thinks=True), _open_tag(asked)
     return _render(tokenizer, turns) + _reply_opening(tokenizer, "").rstrip(" "), ""
 
@@ -66,8 +68,8 @@ def as_question(tokenizer: Any, text: str, system: str | None, thinks: bool) -> 
 def end_of_turn(tokenizer: Any) -> str:
     """What the template writes after the last reply."""
     with suppress(Exception):  # there may be no template
-        turns = [("user", _marker(0)), ("assistant", _marker(1))]
-        return _render(tokenizer, turns).partition(_marker(1))[2].lstrip()
+        turns = [("user", _QUESTION), ("assistant", _REPLY)]
+        return _render(tokenizer, turns).partition(_REPLY)[2].lstrip()
     return ""
 
 
@@ -76,22 +78,23 @@ def takes_parts(tokenizer: Any) -> bool:
 
     def shows(content: Any) -> bool:
         with suppress(Exception):  # a template can raise anything
-            return _marker(0) in _apply(tokenizer, [("user", content)], thinks=False)
+            return _QUESTION in _apply(tokenizer, [("user", content)], thinks=False)
         return False
 
     if (template := tokenizer.get_chat_template()) not in _takes_parts:
-        _takes_parts[template] = not shows(_marker(0)) and shows(_parts(_marker(0)))
+        _takes_parts[template] = not shows(_QUESTION) and shows(_parts(_QUESTION))
     return _takes_parts[template]
 
 
 def _open_tag(asked: str) -> str:
-    tag = ["", *_TAG.findall(asked.rpartition(_marker(0))[2])][-1]
-    return tag if _OPENS_THINKING.match(tag) else ""
+    """The last tag of a generation prompt, if it opens a thinking block."""
+    tags = _TAG.findall(asked.rpartition(_QUESTION)[2])
+    return tags[-1] if tags and _OPENS_THINKING.match(tags[-1]) else ""
 
 
 def _reply_opening(tokenizer: Any, spaces: str) -> str:
     """What comes between the generation prompt and a reply that begins with these spaces."""
-    question, reply = ("user", _marker(0)), ("assistant", spaces + _marker(1))
+    question, reply = ("user", _QUESTION), ("assistant", spaces + _REPLY)
     asked = _render(tokenizer, [question])
     if tag := _open_tag(asked):
         if not re.fullmatch(r"[\w:]+", tag[1:-1]):
@@ -102,7 +105,7 @@ def _reply_opening(tokenizer: Any, spaces: str) -> str:
         closed = f"{tag[0]}/{tag[1:]}"
         return (f"\n{closed}\n\n" if asked.endswith("\n") else closed) + spaces
     with suppress(Exception):  # a template may refuse several turns
-        before, found, _ = _render(tokenizer, [question, reply, question]).partition(_marker(1))
+        before, found, _ = _render(tokenizer, [question, reply, question]).partition(_REPLY)
         if found and before.startswith(asked):
             return before.removeprefix(asked)
     return spaces
@@ -110,7 +113,7 @@ def _reply_opening(tokenizer: Any, spaces: str) -> str:
 
 def _refuse_lost_turns(tokenizer: Any, roles: list[str]) -> None:
     try:
-        text = _render(tokenizer, [(role, _marker(n)) for n, role in enumerate(roles)])
+        text = _render(tokenizer, [(role, _PLACEHOLDER.format(n)) for n, role in enumerate(roles)])
     except Exception as error:  # a template can raise anything
         if "system" in roles:
             _refuse_lost_turns(tokenizer, roles[1:])  # is that turn the cause?
@@ -119,16 +122,13 @@ def _refuse_lost_turns(tokenizer: Any, roles: list[str]) -> None:
             f"{_SETTING[role]} cannot be used: the model's chat template refuses it "
             f"({explain(error)}). Leave it out for this model."
         ) from error
-    lost = {role for n, role in enumerate(roles) if _marker(n) not in text}
-    for role in (x for x in ("assistant", "user", "system") if x in lost):
+    lost = {role for n, role in enumerate(roles) if _PLACEHOLDER.format(n) not in text}
+    if lost:
+        role = next(x for x in ("assistant", "user", "system") if x in lost)
         raise MedqaError(
             f"{_SETTING[role]} would have no effect: the model's chat template drops {role} turns. "
             "Leave it out for this model."
         )
-
-
-def _marker(number: int) -> str:
-    return f"Turn{number}Text"
 
 
 def _render(tokenizer: Any, turns: Turns, *, thinks: bool = False) -> str:

@@ -15,7 +15,8 @@ from medqa_exp.prompts import ReplyRequest, Request
 
 _TEXTS_AT_ONCE = 256
 _REPLY_SHARE = 4  # a long prompt leaves the reply at least a quarter of the window
-_ENDING, _SETTLED = 160, 8  # characters of a context, and the tokens that they must end alike in
+_ENDING = 160  # the characters of a context that are tokenized again with each continuation
+_ENDING_TOKENS = 8  # they stand for the whole context if this many last tokens are the same
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class TokenizedRequest:
     examples_dropped: int
     context: np.ndarray  # the tokens that the model reads before the first continuation
 
-    def answered(self, log_probs: list[float]) -> Likelihoods:
+    def likelihoods(self, log_probs: list[float]) -> Likelihoods:
         nested = nested_pairs([x.tolist() for x in self.targets])
         lengths = list(map(len, self.targets))
         return Likelihoods(log_probs, lengths, self.truncated, self.examples_dropped, nested)
@@ -54,7 +55,7 @@ class WindowedTokenizer:
         self.window = window or sys.maxsize
         tokenizer.truncation_side = "right"
         # What the tokenizer puts before a text. What it puts after has no place in a prompt.
-        wrapped, [bare] = tokenizer("a")["input_ids"], self._bare("a")
+        wrapped, [bare] = tokenizer("a")["input_ids"], self._encode("a")
         self._start = wrapped[: wrapped.index(bare[0])] if bare else []
         self._end = wrapped[len(self._start) + len(bare) :]
 
@@ -77,12 +78,12 @@ class WindowedTokenizer:
         for first in range(0, len(requests), _TEXTS_AT_ONCE):
             some = requests[first : first + _TEXTS_AT_ONCE]
             rendered = [self._render(request, 0) for request in some]
-            contexts = self._bare(*(text for text, _ in rendered))  # on all cores
+            contexts = self._encode(*(text for text, _ in rendered))  # on all cores
             for request, texts, context in zip(some, rendered, contexts, strict=True):
                 read = self._tokenized(request.chat, *texts, context, 0)
                 while read.truncated and read.examples_dropped < len(request.examples):
                     texts = self._render(request, dropped := read.examples_dropped + 1)
-                    read = self._tokenized(request.chat, *texts, self._bare(texts[0])[0], dropped)
+                    read = self._tokenized(request.chat, *texts, self._encode(texts[0])[0], dropped)
                 yield read
 
     def request(self, request: Request) -> TokenizedRequest:
@@ -90,7 +91,7 @@ class WindowedTokenizer:
 
     def prompt(self, text: str, most_new: int, *, chat: bool) -> tuple[np.ndarray, bool, int]:
         """A prompt's tokens, whether it lost its start, and how many the reply may have."""
-        start, rest = self._parted(self._bare(text)[0], chat)
+        start, rest = self._split_start(self._encode(text)[0], chat)
         room = self.window - kept_for_reply(self.window, most_new) - len(start)
         tokens = _cut(start, rest, [], room)
         return tokens, len(rest) > room, min(most_new, self.window - len(tokens))
@@ -100,7 +101,7 @@ class WindowedTokenizer:
     ) -> TokenizedRequest:
         inputs, targets, truncated = [], [], False
         for head, tail in self._split(text, alone, continuations):
-            start, rest = self._parted(head, chat)
+            start, rest = self._split_start(head, chat)
             # The last token is predicted and never read, so it takes no position.
             room = self.window - (len(tail) - 1) - len(start)
             targets.append(self._target(tail, room))
@@ -109,7 +110,7 @@ class WindowedTokenizer:
         context = inputs[0][: len(inputs[0]) - len(targets[0]) + 1]
         return TokenizedRequest(text, continuations, inputs, targets, truncated, dropped, context)
 
-    def _parted(self, tokens: list[int], chat: bool) -> tuple[list[int], list[int]]:
+    def _split_start(self, tokens: list[int], chat: bool) -> tuple[list[int], list[int]]:
         """A text's start token, if it has one, and the rest."""
         if chat and tokens[:1] == [self.tokenizer.bos_token_id]:
             return tokens[:1], tokens[1:]
@@ -135,46 +136,47 @@ class WindowedTokenizer:
         self, context: str, alone: list[int], continuations: Sequence[str]
     ) -> Iterator[tuple[list, list]]:
         """Context and continuation tokens that meet exactly where their texts do."""
-        # An ending that has the tokens that it has in the whole context decides the join alone.
-        ending, *joined = self._bare(*(context[-_ENDING:] + x for x in ("", *continuations)))
-        if ending[-_SETTLED:] == alone[-_SETTLED:] and all(_extends(x, ending) for x in joined):
+        ending, *joined = self._encode(*(context[-_ENDING:] + x for x in ("", *continuations)))
+        ends_alike = ending[-_ENDING_TOKENS:] == alone[-_ENDING_TOKENS:]
+        if ends_alike and all(_extends(x, ending) for x in joined):
             yield from ((alone, whole[len(ending) :]) for whole in joined)
             return
-        joined = self._bare(*(context + text for text in continuations))
+        joined = self._encode(*(context + text for text in continuations))
         for text, whole in zip(continuations, joined, strict=True):
             if _extends(whole, alone):
                 yield alone, whole[len(alone) :]
                 continue
             # After a line break, SentencePiece does not invent a space before the text.
-            newline, after, tail = self._bare("\n", "\n" + text, text)
+            newline, after, tail = self._encode("\n", "\n" + text, text)
             if after[: len(newline)] == newline:
                 tail = after[len(newline) :]
             # If a token spans the join, the two sides keep the tokens that they have alone.
             yield (whole[: -len(tail)] if whole[-len(tail) :] == tail else alone), tail
 
-    def _bare(self, *texts: str) -> list[list[int]]:
+    def _encode(self, *texts: str) -> list[list[int]]:
         return self.tokenizer(list(texts), add_special_tokens=False, verbose=False)["input_ids"]
 
 
 class EncoderTokenizer(WindowedTokenizer):
-    """An encoder-decoder's. A context is a whole text, and what follows has a window of its own."""
+    """The tokenizer of an encoder-decoder, whose context and continuation each have a window."""
 
     def prompt(self, text: str, most_new: int, *, chat: bool) -> tuple[np.ndarray, bool, int]:
-        return *self._context(self._bare(text)[0], chat), min(most_new, self.window)
+        return *self._context(self._encode(text)[0], chat), min(most_new, self.window)
 
     def _tokenized(
         self, chat: bool, text: str, continuations: tuple[str, ...], alone: list[int], dropped: int
     ) -> TokenizedRequest:
         if spaces := text[len(text.rstrip()) :]:  # they begin the continuation, as in lm-eval
             text, continuations = text.rstrip(), tuple(spaces + x for x in continuations)
-            [alone] = self._bare(text)
+            [alone] = self._encode(text)
         context, truncated = self._context(alone, chat)
-        targets = [self._target(x, self.window - len(x) + 1) for x in self._bare(*continuations)]
+        targets = [self._target(x, self.window - len(x) + 1) for x in self._encode(*continuations)]
         inputs = [context] * len(targets)
         return TokenizedRequest(text, continuations, inputs, targets, truncated, dropped, context)
 
     def _context(self, tokens: list[int], chat: bool) -> tuple[np.ndarray, bool]:
-        (start, rest), end = self._parted(tokens, chat), [] if chat else self._end
+        start, rest = self._split_start(tokens, chat)
+        end = [] if chat else self._end
         room = self.window - len(start) - len(end)
         return _cut(start, rest, end, room), len(rest) > room
 
@@ -182,12 +184,13 @@ class EncoderTokenizer(WindowedTokenizer):
 def tokenized_prompts(
     windowed: WindowedTokenizer, requests: Sequence[ReplyRequest]
 ) -> list[TokenizedPrompt]:
-    """One for each request. The samples of a question share theirs."""
+    """Each request's prompt. A question's is tokenized once for all its samples."""
 
     @cache
     def tokenized(request: ReplyRequest) -> TokenizedPrompt:
         text, tag = request.text, ""
-        if chat := request.chat and bool(windowed.tokenizer.chat_template):
+        chat = request.chat and bool(windowed.tokenizer.chat_template)
+        if chat:
             text, tag = as_question(windowed.tokenizer, text, request.system, request.thinks)
         fitted = windowed.prompt(text, request.max_new_tokens, chat=chat)
         return TokenizedPrompt(text, *fitted, () if chat else request.stop, tag)
@@ -196,7 +199,7 @@ def tokenized_prompts(
 
 
 def kept_for_reply(window: int, most_new: int) -> int:
-    """The positions for which a long prompt loses its start."""
+    """How many positions are kept free for the reply, even if the prompt must lose its start."""
     return min(most_new, max(window // _REPLY_SHARE, 1))
 
 
