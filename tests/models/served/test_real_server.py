@@ -1,5 +1,7 @@
 """model=openai against `transformers serve`, beside the same weights run here."""
 
+import json
+
 import pytest
 from helpers import run
 from services import transformers_server
@@ -31,11 +33,15 @@ def test_greedy_replies_equal_the_local_ones(ask, tiny, raw):
         assert served.metrics[name] == local.metrics[name]
 
 
-def test_as_many_samples_as_were_asked_for(ask):
-    result = ask("generate", {"protocol.samples": 3, "protocol.max_new_tokens": 4})
-    assert [x["sample"] for x in result.replies] == [0, 1, 2] * 8
-    is_greedy = len({(x["item_id"], x["reply"]) for x in result.replies}) == 8
-    assert is_greedy == any("all the same" in warning for warning in result.warnings)
+@pytest.mark.parametrize("do_sample", [False, True])
+def test_samples_and_the_warning_that_they_are_all_the_same(ask, do_sample):
+    """Unless its config says do_sample, this server ignores the temperature."""
+    keys = {"protocol.samples": 3, "protocol.max_new_tokens": 4, "subset.n_test": 4}
+    config = {"generation_config": json.dumps({"do_sample": do_sample})}
+    result = ask("generate", keys | {"model.extra_body": config})
+    assert [x["sample"] for x in result.replies] == [0, 1, 2] * 4
+    assert len({(x["item_id"], x["reply"]) for x in result.replies}) == (12 if do_sample else 4)
+    assert ("all the same" in str(result.warnings)) is not do_sample
 
 
 def test_it_has_no_likelihoods(ask):

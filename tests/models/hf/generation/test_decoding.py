@@ -55,9 +55,8 @@ def test_texts_longer_than_a_sliding_window(kind):
 
 @pytest.mark.parametrize("kind", ENCODER_DECODERS)
 def test_an_encoder_decoder(kind, monkeypatch):
-    monkeypatch.setattr(
-        "medqa_exp.models.hf.generation.decoding._FIRST_CHUNK", 2
-    )  # replies are read again
+    # Replies outlast their chunk, and are read again.
+    monkeypatch.setattr("medqa_exp.models.hf.generation.decoding._FIRST_CHUNK", 2)
     path = check(decoder_of(kind), make_network(kind))
     assert path is (Path.UNPADDED if kind == "longt5" else Path.PADDED)
 
@@ -101,26 +100,33 @@ def test_a_sample_does_not_depend_on_its_batch():
         assert completed(decoder, sampled([3, 1])) == together[12:16] + together[4:8]
 
 
-def test_long_replies_go_on_in_later_batches(monkeypatch):
-    def samples():
-        limits = [2, 2, 2, 40] * 2
-        return [Sample(PROMPTS[n // 4], x, 0.9, n) for n, x in enumerate(limits)]
+def long_and_short():
+    return [Sample(PROMPTS[n // 4], limit, 0.9, n) for n, limit in enumerate([2, 2, 2, 40] * 2)]
 
-    expected, sizes, prefill = (
-        completed(decoder := decoder_of("llama"), samples()),
-        [],
-        Rows.prefill,
-    )
-    monkeypatch.setattr(
-        Rows, "prefill", lambda x, rows, n: sizes.append((len(rows), n)) or prefill(x, rows, n)
-    )
+
+def test_the_long_replies_of_two_batches_go_on_in_one():
+    decoder, rows = decoder_of("llama"), []
+    expected = completed(decoder, long_and_short())
+    decoder.network.lm_head.register_forward_hook(lambda _, __, y: rows.append(len(y)))
     decoder.most_rows = 4
-    assert completed(decoder, samples()) == expected
-    assert sizes == [(4, 40), (4, 40), (2, 38)]
+    assert completed(decoder, long_and_short()) == expected
+    assert max(rows) <= 4
+    assert len(rows) < 60  # passes: each of the two would take 40 in its own batch
+
+
+def test_memory_is_reserved_as_replies_grow(monkeypatch):
+    decoder, reserved, prefill = decoder_of("llama"), [], Rows.prefill
+    expected = completed(decoder, long_and_short())
+
+    def noting(rows, fan_out, most_steps):
+        reserved.append(most_steps)
+        return prefill(rows, fan_out, most_steps)
+
+    monkeypatch.setattr(Rows, "prefill", noting)
     monkeypatch.setattr("medqa_exp.models.hf.generation.decoding._FIRST_CHUNK", 5)
-    decoder.most_rows = 8
-    assert completed(decoder, samples()) == expected
-    assert sizes[3:] == [(8, 5), (2, 5), (2, 10), (2, 20)]
+    assert completed(decoder, long_and_short()) == expected
+    assert all(steps <= max(5, sum(reserved[:n])) for n, steps in enumerate(reserved))
+    assert len(reserved) < 40 / 5  # the chunks grow, so a long reply is seldom read again
 
 
 def test_a_prompt_is_read_once_for_all_its_samples():

@@ -191,11 +191,17 @@ def test_flash_attention_that_fails_its_trial_is_left_out(fault, monkeypatch):
     assert (engine.flash, check(engine, make_network("llama"))) == (False, None)
 
 
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
 @pytest.mark.parametrize("kind", ["gpt2", "qwen2", "bert"])
 def test_products_by_onednn(kind, monkeypatch):
-    monkeypatch.setattr(kernels, "prefers_onednn", torch.backends.mkldnn.is_available)
+    monkeypatch.setattr(kernels, "prefers_onednn", lambda: True)
     monkeypatch.setattr(kernels, "_FEWEST_PRODUCTS", 1)
-    check(*engine_and_reference(kind))
+    engine, plain = engine_and_reference(kind)
+    check(engine, plain)
+    with torch.profiler.profile() as profiler:
+        gathered(engine.embed(branching(0)[:1]))
+    calls = {event.key: event.count for event in profiler.key_averages()}
+    assert calls.get("aten::mkldnn_linear", 0) >= 8  # four or more in each of two layers
 
 
 def test_float32_stays_float32_where_the_process_allows_less(request):
