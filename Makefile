@@ -31,11 +31,21 @@ ui: .venv/.base
 	@$(BIN)/medqa-exp report --no-comparisons >/dev/null # follows a folder that has moved
 	MLFLOW_DISABLE_TELEMETRY=$${MLFLOW_DISABLE_TELEMETRY:-true} $(BIN)/mlflow ui $(ARGS)
 
-bench: .venv/.extras-bench
-	$(BIN)/python benchmarks/peers.py $(ARGS)
+PEERS ?= .venv-peers
 
-bench-gpu: .venv/.extras-bench
-	$(BIN)/python benchmarks/gpu.py $(ARGS)
+bench: .venv/.base $(PEERS)/.installed
+	MEDQA_PEERS=$(PEERS) $(BIN)/python benchmarks/peers.py $(ARGS)
+
+bench-gpu: .venv/.base $(PEERS)/.installed
+	MEDQA_PEERS=$(PEERS) $(BIN)/python benchmarks/gpu.py $(ARGS)
+
+# The peers get the same versions as medqa_exp of all that both use, but for chardet.
+$(PEERS)/.installed: benchmarks/requirements.txt constraints.txt
+	@echo "Installing the peers into $(PEERS), which takes a few minutes the first time."
+	$(PYTHON) -m venv $(PEERS)
+	grep -v '^chardet==' constraints.txt > $(PEERS)/constraints.txt
+	$(PEERS)/bin/python -m pip install --quiet -c $(PEERS)/constraints.txt -r $<
+	touch $@
 
 parity: .venv/.base
 	$(BIN)/python benchmarks/parity.py $(ARGS)

@@ -1,12 +1,14 @@
 """One piece of work, done by medqa_exp and by a peer, with their values compared."""
 
 import json
+import os
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from contenders import libraries
 from measuring import measure, report, run_product
 
 from medqa_exp.config.compose import compose
@@ -14,6 +16,7 @@ from medqa_exp.data.subset import load_exam
 from medqa_exp.prompts import Prompt, key_of
 
 CONTENDERS = Path(__file__).resolve().with_name("contenders.py")
+PEERS = Path(os.environ.get("MEDQA_PEERS", ".venv-peers")).absolute()  # `make bench` makes it
 SETTINGS = [argument for argument in sys.argv[1:] if "=" in argument]  # such as dataset.train_file
 
 
@@ -56,9 +59,8 @@ class Bench:
     dtype: str = "float32"
 
     def product(self, *settings):
-        dataset = compose(
-            SETTINGS
-        ).dataset  # the run starts elsewhere, so its paths are made absolute
+        # The run starts elsewhere, so the dataset's paths are made absolute.
+        dataset = compose(SETTINGS).dataset
         paths = {key: getattr(dataset, key) for key in ("folder", "test_file", "train_file")}
         absolute = [
             f'dataset.{key}="{Path(x).expanduser().resolve()}"' for key, x in paths.items() if x
@@ -75,9 +77,10 @@ class Bench:
     def contend(self, contender, model, inputs, batch_sizes):
         settings, path = compose([f"model={model}"]).model, self.scratch / "job.json"
         job = {"contender": contender, "id": settings.id, "revision": settings.used["revision"]}
-        job |= {"device": self.device, "dtype": self.dtype}
+        job |= {"device": self.device, "dtype": self.dtype, "libraries": libraries()}
         path.write_text(json.dumps(job | {"inputs": inputs, "batch_sizes": batch_sizes}))
-        measured = measure(CONTENDERS, path, cwd=self.scratch)
+        python = sys.executable if contender == "medqa_exp" else PEERS / "bin/python"
+        measured = measure(CONTENDERS, path, cwd=self.scratch, python=python)
         return measured, json.loads(path.with_suffix(".out.json").read_text())
 
     def at_its_best(self, contender, model, inputs, batch_sizes, trial):
@@ -96,10 +99,8 @@ class Bench:
         docs = documents(protocol, n_test)
         theirs, peer = self.at_its_best("lm_eval", model, docs, batch_sizes, trial)
         ours, result = self.first_run(model, protocol, n_test)
-        agreed, seconds = (
-            self.agreement(raw_scores(result), peer["values"]),
-            result.metrics["seconds_model"],
-        )
+        agreed = self.agreement(raw_scores(result), peer["values"])
+        seconds = result.metrics["seconds_model"]
         whole, part = theirs.seconds / ours.seconds, peer["seconds"] / seconds
         report(
             f"{protocol}, {model}, {n_test} questions",
@@ -139,10 +140,8 @@ class Bench:
         texts = [text for x in questions(n_test).test for text in Prompt().pairs(x.item)]
         _, peer = self.at_its_best(contender, model, texts, batch_sizes, trial)
         _, ours = self.contend("medqa_exp", model, texts, [1])
-        agreed, ratio = (
-            self.agreement(ours["values"], peer["values"]),
-            peer["seconds"] / ours["seconds"],
-        )
+        agreed = self.agreement(ours["values"], peer["values"])
+        ratio = peer["seconds"] / ours["seconds"]
         report(
             f"probe, {model}, {n_test} questions",
             f"{ours['seconds']:.1f} s against {peer['seconds']:.1f} s for {contender} at batch "

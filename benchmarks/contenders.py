@@ -1,12 +1,14 @@
 """One timed process: `contenders.py JOB.json` writes its seconds and values to JOB.out.json.
 
-With several `batch_sizes` it times each, after a warm-up, and gives the best.
+With several `batch_sizes` it times each, after a warm-up, and gives the best. A peer runs in the
+peers' environment, which has no medqa_exp, so each contender does its own imports.
 """
 
 import json
 import sys
 import time
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -140,6 +142,10 @@ def _timed(embed):
     return run
 
 
+def libraries():
+    return {name: version(name) for name in ("torch", "transformers")}
+
+
 def _that_fit(run, job):
     import torch
 
@@ -151,6 +157,8 @@ def _that_fit(run, job):
 if __name__ == "__main__":
     path = Path(sys.argv[1])
     job = json.loads(path.read_text())
+    if libraries() != job["libraries"]:
+        sys.exit(f"The peers have {libraries()}, but medqa_exp has {job['libraries']}.")
     run = globals()[job["contender"]](job)
     if len(job["batch_sizes"]) > 1:
         run(job["inputs"][:1], 1)

@@ -18,17 +18,13 @@ DEVICE, SHAPE, N_TEST = ("cpu", "llama3_toy", 4) if IS_REHEARSAL else ("cuda", "
 
 
 def zero_shot():
-    metrics, shape = (
-        GPU.scoring("zero_shot", MODEL, N_TEST, [8, 16, 32, 64], 256).metrics,
-        SHAPES[SHAPE],
-    )
+    metrics = GPU.scoring("zero_shot", MODEL, N_TEST, [8, 16, 32, 64], 256).metrics
+    shape = SHAPES[SHAPE]
     width, share = shape["hidden_size"], shape["num_key_value_heads"] / shape["num_attention_heads"]
     attention, mlp = (2 + 2 * share) * width**2, 3 * width * shape["intermediate_size"]
     weights = shape["num_hidden_layers"] * (attention + mlp) - mlp  # the last MLP is skipped
-    rate, bare = (
-        2 * weights * metrics["tokens_computed"] / metrics["seconds_model"],
-        sustained_rate(),
-    )
+    rate = 2 * weights * metrics["tokens_computed"] / metrics["seconds_model"]
+    bare = sustained_rate()
     report(
         "linear layers",
         f"{rate / 1e12:.3g} of a sustained {bare / 1e12:.3g} TFLOP/s: {rate / bare:.0%}",
@@ -36,7 +32,7 @@ def zero_shot():
 
 
 def sustained_rate():
-    """Of bare matrix products over five seconds, which is long enough for a card to slow down."""
+    """The FLOP/s of bare matrix products over five seconds, in which a card may slow down."""
     size = 512 if IS_REHEARSAL else 8192
     matrix = torch.randn(size, size, dtype=torch.bfloat16, device=DEVICE)
     (matrix @ matrix)[0, 0].item()
@@ -60,12 +56,8 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         GPU = Bench(Path(scratch), DEVICE, "bfloat16")
         report_machine()
-        report(
-            "device",
-            "a rehearsal: no figure means anything"
-            if IS_REHEARSAL
-            else torch.cuda.get_device_name(),
-        )
+        rehearsal = "a rehearsal: no figure means anything"
+        report("device", rehearsal if IS_REHEARSAL else torch.cuda.get_device_name())
         MODEL = GPU.shaped(SHAPE)
         GPU.first_run(GPU.shaped("llama3_toy"), "zero_shot", 1)  # makes the tracking store
         for name in [x for x in sys.argv[1:] if "=" not in x and x != "rehearse"] or ROWS:

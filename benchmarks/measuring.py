@@ -19,12 +19,12 @@ class Measured:
     megabytes: float
 
 
-def measure(*arguments, cwd, status=0):
+def measure(*arguments, cwd, status=0, python=sys.executable):
     """Run `python ARGUMENTS` in `cwd`, with a tracking store of that folder's own."""
     environment = {k: v for k, v in os.environ.items() if k != "MLFLOW_TRACKING_URI"}
     with tempfile.TemporaryFile("w+") as log:
         began = time.perf_counter()
-        command = [sys.executable, *map(str, arguments)]
+        command = [str(python), *map(str, arguments)]
         process = subprocess.Popen(command, cwd=cwd, env=environment, stdout=log, stderr=log)
         _, ended, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began

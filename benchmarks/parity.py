@@ -93,9 +93,9 @@ if __name__ == "__main__":
     device = "cuda" if MODEL.used["device"] == "auto" else MODEL.used["device"]
     if device.startswith("cuda") and not torch.cuda.is_available():
         sys.exit("torch finds no GPU. Give model.device=cpu or model.device=mps.")
-    misses = 0
+    missed = False
     with tempfile.TemporaryDirectory() as scratch:
         for name, figures, holds in checks(Path(scratch), device):
             report(name, f"{figures}: {'holds' if holds else 'MISSED'}")
-            misses += not holds
-    sys.exit(bool(misses))
+            missed = missed or not holds
+    sys.exit(1 if missed else 0)

@@ -65,7 +65,7 @@ def json_replies(folder):
                 r'"answer_choice": "([A-D])\b(?!/|.* (?:and|or) [A-D]\. )', row["reply"]
             )
             item = Item("", one["question"], tuple(one["options"].values()))
-            yield row["reply"], item, field and field[1]
+            yield row["reply"], item, field[1] if field else None
 
 
 def reasoning_alone(replies):

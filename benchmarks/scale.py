@@ -137,7 +137,11 @@ def server(folder):
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
     from scripted_server import chat, scripted
 
-    with scripted(lambda _: time.sleep(0.2) or chat("Final answer: B")) as served:
+    def answer(_body):
+        time.sleep(0.2)
+        return chat("Final answer: B")
+
+    with scripted(answer) as served:
         model = ("model=openai", "model.id=m", f"model.base_url={served.url}")
         keys = ("protocol=cot", "protocol.samples=40", "model.concurrency=16", "cache.dir=cache")
         measured, result = run_product(*model, *keys, "dataset=demo", "subset=full", cwd=folder)
