@@ -5,6 +5,7 @@ import json
 from functools import cache
 from pathlib import Path
 
+import pytest
 import safetensors.torch
 import torch
 import transformers
@@ -67,6 +68,11 @@ _SPECIAL_SETTINGS = {
     "qwen3_vl_moe_text": {"rope_parameters": _SECTIONS, "num_experts": 4, **_EXPERTS}
     | {"moe_intermediate_size": 16},
 }
+
+
+def slow_but(kinds, *quick):
+    """Parameters for a sweep over architectures, of which `make quick` runs only a few."""
+    return [x if x in quick else pytest.param(x, marks=pytest.mark.slow) for x in sorted(kinds)]
 
 
 @cache
@@ -136,14 +142,8 @@ def make_network(kind, seed=0, **changes):
 
 def save_model(folder, kind="gpt2", seed=0, **changes):
     make_network(kind, seed, **changes).save_pretrained(folder)
-    style = (
-        "both"
-        if kind in (*ENCODERS, *ENCODER_DECODERS)
-        else "pieces"
-        if kind == "llama"
-        else "bytes"
-    )
-    make_tokenizer(style).save_pretrained(folder)
+    styles = {"llama": "pieces"} | dict.fromkeys((*ENCODERS, *ENCODER_DECODERS), "both")
+    make_tokenizer(styles.get(kind, "bytes")).save_pretrained(folder)
     return folder
 
 
@@ -157,19 +157,29 @@ def edit_json(path, **changes):
 
 
 @torch.no_grad()
+def log_probs(network, pairs):
+    """Of each (context, continuation): one text at a time, every logit. Equal texts run once."""
+
+    @cache
+    def following(context, written):
+        if network.config.is_encoder_decoder:
+            decoder_ids = torch.tensor(
+                [[network.generation_config.decoder_start_token_id, *written]]
+            )
+            logits = network(torch.tensor([context]), decoder_input_ids=decoder_ids).logits[0]
+        else:
+            logits = network(torch.tensor([context + written])).logits[0, len(context) - 1 :]
+        return logits.float().log_softmax(-1)
+
+    def summed(context, continuation):
+        rows = following(tuple(context), tuple(continuation[:-1]))
+        return sum(rows[place, token].item() for place, token in enumerate(continuation))
+
+    return [summed(*pair) for pair in pairs]
+
+
 def log_prob(network, context, continuation):
-    """One text, every logit, no tricks."""
-    ids = [*context, *continuation]
-    if network.config.is_encoder_decoder:
-        written = torch.tensor(
-            [[network.generation_config.decoder_start_token_id, *continuation[:-1]]]
-        )
-        log_probs = (
-            network(torch.tensor([context]), decoder_input_ids=written).logits[0].log_softmax(-1)
-        )
-        return sum(log_probs[place, token].item() for place, token in enumerate(continuation))
-    log_probs = network(torch.tensor([ids[:-1]])).logits[0].float().log_softmax(-1)
-    return sum(log_probs[place - 1, ids[place]].item() for place in range(len(context), len(ids)))
+    return log_probs(network, [(context, continuation)])[0]
 
 
 @torch.no_grad()
@@ -210,7 +220,7 @@ class Plain:
         return log_prob(self.network, *self.tokens(context, continuation))
 
     def letters(self, context):
-        return [self.score(context, " " + letter) for letter in "ABCD"]
+        return log_probs(self.network, [self.tokens(context, " " + letter) for letter in "ABCD"])
 
 
 def letters_prompt(question, options):

@@ -18,6 +18,7 @@ def held(model, protocol="zero_shot", style="bytes", overrides=None, track=False
     return evaluate(model, protocol, tokenizer=make_tokenizer(style), overrides=keys, **groups)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "style", "protocol"),
     [("gpt2", "bytes", "zero_shot"), ("llama", "pieces", "cot"), ("bert", "both", "probe")],

@@ -8,7 +8,7 @@ from helpers import open_model, run, scores, smoke_exam
 from tiny_models import (
     VISION,
     letters_prompt,
-    log_prob,
+    log_probs,
     make_config,
     make_network,
     make_tokenizer,
@@ -18,6 +18,7 @@ from tiny_models import (
 from medqa_exp import MedqaError, evaluate
 from medqa_exp.prompts import Prompt, ReplyRequest
 
+pytestmark = pytest.mark.slow  # each test imports, saves and loads another architecture
 TWO = {"subset.n_test": 2}
 
 
@@ -93,7 +94,7 @@ def test_a_vision_language_model_runs_on_text(tiny, kind):
     network, tokenizer, expected = make_network(kind), make_tokenizer("bytes"), []
     for item in items():
         context = tokenizer.encode(letters_prompt(item.question, item.options))
-        expected.append([log_prob(network, context, tokenizer.encode(f" {x}")) for x in "ABCD"])
+        expected.append(log_probs(network, [(context, tokenizer.encode(f" {x}")) for x in "ABCD"]))
     result = run(tiny(kind), overrides=TWO)
     np.testing.assert_allclose(scores(result), expected, atol=1e-3)
     assert result.tags["engine"] == ("plain" if kind == "llama4" else "shared")

@@ -29,14 +29,15 @@ def echoing(plain, offsets=True):
     return answer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "protocol"), [("gpt2", "zero_shot"), ("llama", "cloze"), ("llama", "few_shot")]
 )
 def test_likelihoods_equal_the_local_ones(served, tiny, kind, protocol):
     served.answer = echoing(Plain(tiny(kind)), offsets=kind == "gpt2")
     keys = {"protocol.shots": 1} if protocol == "few_shot" else {}
-    found = ask(served, protocol, model_concurrency=1, **keys)
-    expected = run(tiny(kind), protocol, keys)
+    found = ask(served, protocol, model_concurrency=1, subset_n_test=3, **keys)
+    expected = run(tiny(kind), protocol, keys | {"subset.n_test": 3})
     np.testing.assert_allclose(scores(found), scores(expected), atol=1e-3)
 
 

@@ -1,4 +1,4 @@
-"""Every way of generating against one text at a time, read whole at each step."""
+"""Every way of generating against one text at a time, read whole and with no cache."""
 
 from collections import Counter
 
@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import chisquare
-from tiny_models import ENCODER_DECODERS, SLIDING, greedy, make_network
+from tiny_models import ENCODER_DECODERS, SLIDING, greedy, make_network, slow_but
 
 from medqa_exp import MedqaError
 from medqa_exp.models.hf.generation.decoding import Decoder, Sample
 from medqa_exp.models.hf.generation.rows import Path, Rows
-from medqa_exp.models.hf.scoring.architectures import SHAREABLE, WRAPPERS
+from medqa_exp.models.hf.scoring.architectures import SHAREABLE, WRAPPERS, rope_switch
 from medqa_exp.models.hf.scoring.tuning import tuned_engine
 
 RNG = np.random.default_rng(0)
@@ -30,22 +30,32 @@ def completed(decoder, samples, window=1024):
     return [sample.tokens for sample in samples]
 
 
+@torch.no_grad()
+def likeliest(network, sample):
+    """The likeliest token at each place of a reply. They equal it only if it is the greedy one."""
+    prompt = sample.prompt.tolist()
+    if network.config.is_encoder_decoder or rope_switch(network.config):
+        return greedy(network, prompt, sample.limit)
+    logits = network(torch.tensor([prompt + sample.tokens]), use_cache=False).logits[0]
+    return logits[len(prompt) - 1 : -1].argmax(-1).tolist()
+
+
 def check(decoder, plain, window=1024):
     """Rows end at different steps, and one prompt has two."""
-    samples = [
-        Sample(x, n) for x, n in zip([*PROMPTS, PROMPTS[2]], [3, 9, 1, 6, 9, 4, 7], strict=True)
-    ]
-    expected = [greedy(plain, x.prompt.tolist(), x.limit) for x in samples]
-    assert completed(decoder, samples, window) == expected
+    limits = [3, 9, 1, 6, 9, 4, 7]
+    samples = list(map(Sample, [*PROMPTS, PROMPTS[2]], limits))
+    replies = completed(decoder, samples, window)
+    assert list(map(len, replies)) == limits
+    assert replies == [likeliest(plain, sample) for sample in samples]
     return decoder.path
 
 
-@pytest.mark.parametrize("kind", sorted(SHAREABLE | WRAPPERS))
+@pytest.mark.parametrize("kind", slow_but(SHAREABLE | WRAPPERS, "gpt2", "llama"))
 def test_the_merged_path(kind):
     assert check(decoder_of(kind), make_network(kind)) is Path.MERGED
 
 
-@pytest.mark.parametrize("kind", SLIDING)
+@pytest.mark.parametrize("kind", slow_but(SLIDING, "gemma2"))
 def test_texts_longer_than_a_sliding_window(kind):
     decoder, plain = decoder_of(kind, **SLIDING[kind]), make_network(kind, **SLIDING[kind])
     assert check(decoder, plain) is Path.MERGED
@@ -53,7 +63,7 @@ def test_texts_longer_than_a_sliding_window(kind):
     check(decoder, plain)
 
 
-@pytest.mark.parametrize("kind", ENCODER_DECODERS)
+@pytest.mark.parametrize("kind", slow_but(ENCODER_DECODERS, "t5"))
 def test_an_encoder_decoder(kind, monkeypatch):
     # Replies outlast their chunk, and are read again.
     monkeypatch.setattr("medqa_exp.models.hf.generation.decoding._FIRST_CHUNK", 2)
@@ -61,7 +71,7 @@ def test_an_encoder_decoder(kind, monkeypatch):
     assert path is (Path.UNPADDED if kind == "longt5" else Path.PADDED)
 
 
-@pytest.mark.parametrize("kind", ["bloom", "gpt_neo", "llama4_text", "mamba"])
+@pytest.mark.parametrize("kind", slow_but(["bloom", "gpt_neo", "llama4_text", "mamba"], "bloom"))
 def test_other_architectures_keep_a_cache(kind):
     assert check(decoder_of(kind), make_network(kind)) in (Path.PADDED, Path.UNPADDED)
 

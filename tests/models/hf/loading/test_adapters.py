@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from tiny_models import (
     edit_json,
     edit_weights,
     letters_prompt,
-    log_prob,
+    log_probs,
     make_tokenizer,
     mean_vector,
     save_model,
@@ -23,6 +24,7 @@ from tiny_models import (
 
 from medqa_exp import MedqaError
 
+pytestmark = pytest.mark.slow  # each test saves and loads models
 TOKENIZER = make_tokenizer("pieces")
 
 
@@ -45,7 +47,7 @@ def check(folder, network, **overrides):
     for one in smoke_exam().test[:2]:
         context = letters_prompt(one.item.question, one.item.options)
         head, *wholes = TOKENIZER([context, *(f"{context} {x}" for x in "ABCD")])["input_ids"]
-        expected.append([log_prob(network, head, whole[len(head) :]) for whole in wholes])
+        expected.append(log_probs(network, [(head, whole[len(head) :]) for whole in wholes]))
     found = scores(run(folder, overrides={"subset.n_test": 2} | overrides))
     np.testing.assert_allclose(found, expected, atol=1e-3)
     return found
@@ -87,6 +89,12 @@ def test_an_adapter_on_a_quantised_base():
     )
 
 
+@pytest.fixture(scope="module")
+def base_scores():
+    """The scores of the base that `tuned` has just saved, which depends only on `tied`."""
+    return cache(lambda _tied: scores(run("base", overrides={"subset.n_test": 2})))
+
+
 @pytest.mark.parametrize(
     "settings",
     [
@@ -106,9 +114,9 @@ def test_an_adapter_on_a_quantised_base():
     ],
     ids=str,
 )
-def test_an_adapter_scores_as_peft_does(settings):
+def test_an_adapter_scores_as_peft_does(settings, base_scores):
     found = check("adapter", tuned(**settings))
-    assert not np.allclose(found, scores(run("base", overrides={"subset.n_test": 2})), atol=1e-2)
+    assert not np.allclose(found, base_scores(settings.get("tied", False)), atol=1e-2)
 
 
 def test_an_adapter_trained_under_a_classifier(tiny):

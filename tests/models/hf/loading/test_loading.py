@@ -4,6 +4,7 @@ import re
 import shutil
 import threading
 import time
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ from medqa_exp.models.hf.backend import _loaded
 from medqa_exp.models.hf.loading.sources import find_source
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "window", "can_score"),
     [
@@ -48,6 +50,7 @@ def test_a_skip_is_known_before_the_weights_load(tiny):
         run(tiny(), prompt="chat")
 
 
+@pytest.mark.slow
 def test_random_layers_are_refused_but_a_missing_pooler_is_not(tiny):
     for name, lost in {"fine": "pooler", "broken": "layer.1"}.items():
         shutil.copytree(tiny("bert"), name)
@@ -91,6 +94,11 @@ def test_a_config_that_describes_another_model_is_refused(saved, config, example
         run("model", protocol)
 
 
+@pytest.fixture(scope="module")
+def llamas_scores(tiny):
+    return cache(lambda: scores(run(tiny("llama"))))
+
+
 @pytest.mark.parametrize(
     ("name", "outcome"),
     [
@@ -101,14 +109,14 @@ def test_a_config_that_describes_another_model_is_refused(saved, config, example
         ("model.layers.0.self_attn.rotary_emb.inv_freq", "fine"),
     ],
 )
-def test_an_unused_tensor(tiny, name, outcome):
+def test_an_unused_tensor(tiny, llamas_scores, name, outcome):
     edit_weights(shutil.copytree(tiny("llama"), "model"), lambda x: x | {name: torch.ones(600)})
     if outcome == "refused":
         with pytest.raises(MedqaError, match=f"leaves unused, such as {name}"):
             run("model")
     else:
         for result in (run("model"), run("model")):  # the second one loads nothing
-            assert scores(result) == scores(run(tiny("llama")))
+            assert scores(result) == llamas_scores()
             assert (name in str(result.warnings)) == (outcome == "warned")
 
 
@@ -135,6 +143,7 @@ def old_mistral(**changes):
     edit_json("model/tokenizer.json", **tokenizer | changes)
 
 
+@pytest.mark.slow
 def test_mistrals_wrong_pattern_is_mended():
     split = {"type": "Split", "pattern": {"Regex": r"\w+|\W"}, "behavior": "Isolated"}
     as_bytes = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
@@ -146,6 +155,7 @@ def test_mistrals_wrong_pattern_is_mended():
     assert "fix_mistral_regex" in model.info.state  # so earlier scores are not reused
 
 
+@pytest.mark.slow
 def test_what_transformers_says_of_a_tokenizer_reaches_every_run():
     old_mistral()
     for _ in range(2):
@@ -179,6 +189,7 @@ def test_a_model_that_sees_the_future_is_skipped(store, kind, settings):
     assert stored_runs() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 def test_rounding_is_not_taken_for_a_view_of_the_future(tiny, dtype):
     assert run(tiny("mixtral"), overrides={"model.dtype": dtype}).status == "finished"
@@ -193,6 +204,7 @@ def test_a_model_with_its_own_code_needs_consent(tiny):
     assert not Path("ran").exists()
 
 
+@pytest.mark.slow
 def test_large_files_are_hashed_side_by_side_to_the_same_fingerprint(monkeypatch):
     make_network("gpt2").save_pretrained("model", max_shard_size="100KB")
     make_tokenizer("bytes").save_pretrained("model")

@@ -19,6 +19,7 @@ from tiny_models import (
     make_network,
     make_tokenizer,
     save_model,
+    slow_but,
 )
 
 from medqa_exp import MedqaError
@@ -132,13 +133,14 @@ def test_each_card_has_its_own_cache_keys(tiny, gpus, monkeypatch):
     assert open_model(tiny(), dtype="float16").info.libraries != one.libraries
 
 
-@pytest.mark.parametrize("kind", ["llama", "gpt2", "gemma2", "bloom"])
+@pytest.mark.parametrize("kind", slow_but(["llama", "gpt2", "gemma2", "bloom"], "llama"))
 def test_bfloat16_is_no_further_from_float32_than_in_transformers(tiny, kind):
     exact, theirs = plain_scores(tiny(kind)), plain_scores(tiny(kind), dtype="bfloat16")
     ours = np.array(scores(run(tiny(kind), overrides={"model.dtype": "bfloat16"})))
     assert 0 < np.linalg.norm(ours - exact) < 1.3 * np.linalg.norm(theirs - exact)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device_map", [None, ON_DISK])
 def test_half_precision_makes_no_false_tie(device_map):
     """The logits of A and B are 32 and 32.0078, which are one number in bfloat16."""
@@ -162,21 +164,20 @@ def test_half_precision_makes_no_false_tie(device_map):
     } == {" B"}
 
 
-@pytest.mark.parametrize("device_map", ["auto", "cpu", ON_DISK])
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["cloze", "probe", "generate"])
-def test_a_device_map_changes_no_number(tiny, device_map, protocol):
-    keys = FEW | briefly(protocol)
-    expected = run(tiny("llama"), protocol, keys | {"cache.enabled": False})
-    found = run(tiny("llama"), protocol, keys | {"model.device_map": device_map})
-    assert is_offloaded(loaded().network) == (device_map is ON_DISK)
-    np.testing.assert_allclose(scores(found), scores(expected), atol=1e-3)
-    assert found.replies == expected.replies
-    assert ["offloaded" in x for x in {*found.warnings} - {*expected.warnings}] == [True] * (
-        device_map is ON_DISK
-    )
-    assert [found.tags[x] for x in ("identity", "engine")] == [
-        expected.tags[x] for x in ("identity", "engine")
-    ]
+def test_a_device_map_changes_no_number(tiny, protocol):
+    keys = FEW | briefly(protocol) | {"cache.enabled": False}
+    expected = run(tiny("llama"), protocol, keys)
+    for device_map, offloads in (("auto", False), ("cpu", False), (ON_DISK, True)):
+        found = run(tiny("llama"), protocol, keys | {"model.device_map": device_map})
+        assert is_offloaded(loaded().network) == offloads
+        np.testing.assert_allclose(scores(found), scores(expected), atol=1e-3)
+        assert found.replies == expected.replies
+        added = {*found.warnings} - {*expected.warnings}
+        assert ["offloaded" in x for x in added] == ([True] if offloads else [])
+        for tag in ("identity", "engine"):
+            assert found.tags[tag] == expected.tags[tag]
 
 
 @pytest.mark.parametrize(
@@ -188,12 +189,14 @@ def test_a_map_that_does_not_match_the_layers_is_refused(tiny, device_map, messa
         run(tiny("llama"), overrides={"model.device_map": device_map})
 
 
+@pytest.mark.slow
 def test_an_offloaded_encoder_decoder_keeps_its_own_head(tiny):
     keys = FEW | {"cache.enabled": False}
     found = run(tiny("t5"), overrides=keys | {"model.device_map": "disk"})
     np.testing.assert_allclose(scores(found), scores(run(tiny("t5"), overrides=keys)), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_offloaded_weights_that_change_meanwhile_score_nothing(tiny):
     shutil.copytree(tiny("llama"), "model")
     keys = {"model.device_map": ON_DISK}
@@ -212,6 +215,7 @@ def test_offloaded_weights_that_change_meanwhile_score_nothing(tiny):
     assert run("model", overrides=keys).metrics["n_cached"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bits", ["8bit", "4bit"])
 def test_quantisation_when_loading_or_before(bits):
     save_model("model", "llama", **QUANTISABLE)
@@ -223,12 +227,8 @@ def test_quantisation_when_loading_or_before(bits):
     # 8-bit layers round their inputs too, and a last bit can tip that.
     gap, loss = (np.linalg.norm(x - expected) for x in (scores(found), scores(whole)))
     assert gap < loss * (0.6 if bits == "8bit" else 0.02)
-    assert (
-        run("model", "generate", FEW | briefly("generate") | {"model.quantization": bits}).tags[
-            "engine"
-        ]
-        == "merged"
-    )
+    generated = run("model", "generate", FEW | briefly("generate") | {"model.quantization": bits})
+    assert generated.tags["engine"] == "merged"
 
     plain = Plain("model", quantization_config=config)
     for part in (plain.network, plain.tokenizer):
@@ -246,6 +246,7 @@ def test_quantisation_without_its_extra(tiny, monkeypatch):
         run(tiny("gpt2", 32), overrides={"model.quantization": "8bit"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "protocol"), [("llama", "zero_shot"), ("gpt_neo", "generate")])
 def test_batch_tokens_bounds_every_pass_and_moves_no_number(tiny, kind, protocol):
     keys = briefly(protocol, max_new_tokens=2) | {"cache.enabled": False}

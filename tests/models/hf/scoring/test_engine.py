@@ -10,9 +10,10 @@ from tiny_models import (
     ENCODER_DECODERS,
     ENCODERS,
     SLIDING,
-    log_prob,
+    log_probs,
     make_network,
     mean_vector,
+    slow_but,
 )
 
 from medqa_exp import MedqaError
@@ -20,6 +21,8 @@ from medqa_exp.models.hf.scoring import attention, kernels
 from medqa_exp.models.hf.scoring.architectures import MASKING, SHAREABLE, WRAPPERS
 from medqa_exp.models.hf.scoring.prefix_tree import PrefixTree
 from medqa_exp.models.hf.scoring.tuning import Trial, tuned_engine
+
+UNSHARED = ("bloom", "mamba", "gpt_neo", "llama4_text", "llama4")
 
 
 def branching(seed, count=14):
@@ -55,7 +58,7 @@ def check(engine, plain, batch_tokens=23):
             splits += [(splits[i][0], x[:n]) for i in (0, 5) for n, x in enumerate(inputs[:3], 1)]
             inputs = [head for head, _ in splits]
         found = gathered(engine.score(inputs, [tail for _, tail in splits]))
-        expected = [log_prob(plain, head.tolist(), tail.tolist()) for head, tail in splits]
+        expected = log_probs(plain, [(head.tolist(), tail.tolist()) for head, tail in splits])
         np.testing.assert_allclose(found, expected, atol=1e-3)
     return engine.why_not_shared(sequences)
 
@@ -66,12 +69,12 @@ def engine_and_reference(kind, **changes):
     return engine, make_network(kind, **changes)
 
 
-@pytest.mark.parametrize("kind", sorted(SHAREABLE | WRAPPERS))
+@pytest.mark.parametrize("kind", slow_but(SHAREABLE | WRAPPERS, "gpt2", "llama"))
 def test_the_shared_path(kind):
     assert check(*engine_and_reference(kind)) is None
 
 
-@pytest.mark.parametrize("kind", SLIDING)
+@pytest.mark.parametrize("kind", slow_but(SLIDING, "gemma2"))
 def test_texts_longer_than_a_sliding_window_share_too(kind):
     engine, plain = engine_and_reference(kind, **SLIDING[kind])
     assert check(engine, plain) is None
@@ -80,7 +83,7 @@ def test_texts_longer_than_a_sliding_window_share_too(kind):
 
 
 @pytest.mark.parametrize(
-    "kind", ["bloom", "mamba", "gpt_neo", "llama4_text", "llama4", *ENCODERS, *ENCODER_DECODERS]
+    "kind", slow_but([*UNSHARED, *ENCODERS, *ENCODER_DECODERS], "bloom", "bert", "t5")
 )
 def test_the_plain_path(kind, monkeypatch):
     monkeypatch.setattr("medqa_exp.models.hf.scoring.engine._PADDING", {"cpu": 0.6})

@@ -127,6 +127,7 @@ def test_a_turn_that_would_be_lost_is_refused(template, request_, message):
         read(template, **request_)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["chat_template.json", "additional_chat_templates/default.jinja"])
 def test_a_template_kept_elsewhere_is_read_and_fingerprinted(tiny, place):
     usual, other = (Path(shutil.copytree(tiny("llama"), name)) for name in ("usual", "other"))
