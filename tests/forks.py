@@ -1,5 +1,7 @@
 """Real processes without the seconds of imports: forks of one server that has done them."""
 
+import gc
+import io
 import multiprocessing
 import os
 import runpy
@@ -13,14 +15,30 @@ _HEAVY = (
     "sklearn.linear_model",
     *(f"transformers.models.{x}.modeling_{x}" for x in ("gpt2", "llama", "bert")),
     *("transformers.models.auto.tokenization_auto", "mlflow.store.tracking.sqlalchemy_store"),
+    *("sqlalchemy.dialects.sqlite", "alembic.command", "medqa_exp.cli.report"),
 )
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["forks"])
 
-if "multiprocessing.forkserver" in " ".join(sys.orig_argv):
+
+def _warm_up():
+    """The imports, and what the libraries set up on first use. No cell runs here."""
+    gc.disable()
     import_module("medqa_exp.base.process").quiet_libraries()
     for name in _HEAVY:
         import_module(name)
+    import_module("hydra.core.plugins").Plugins.instance()
+    import_module("sqlalchemy.orm").configure_mappers()
+    import_module("transformers.conversion_mapping").get_checkpoint_conversion_mapping("gpt2")
+    figure = import_module("matplotlib.figure").Figure()
+    figure.add_subplot()
+    figure.savefig(io.BytesIO())
+    gc.freeze()  # or each fork's collections would walk, and so copy, all this memory
+    gc.enable()
+
+
+if "multiprocessing.forkserver" in " ".join(sys.orig_argv):
+    _warm_up()
 
 
 def _run(module, arguments, env, output, before):

@@ -144,6 +144,11 @@ def test_a_mistake_is_answered_without_heavy_imports():
     assert not re.search(r"\| +(torch|mlflow|numpy|huggingface_hub)$", output, re.MULTILINE)
 
 
+def test_a_launcher_comes_with_its_defaults():
+    """In a fresh interpreter: the forks have already loaded Hydra's plugins."""
+    assert "n_jobs: 2\n" in cli("hydra/launcher=joblib", "--cfg", "hydra", fresh=True)
+
+
 def test_every_documented_command_composes(monkeypatch):
     from hydra.core.override_parser.overrides_parser import OverridesParser
 
