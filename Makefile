@@ -4,6 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile -c constraints.txt
 # pip compiles on one core; this takes all. A few packages ship files that do not compile.
 COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib src >/dev/null 2>&1 || true
+PYTEST := $(BIN)/python -m pytest -n 2
 
 .PHONY: demo test quick check medqa ui bench bench-scale bench-report bench-leaks bench-reading bench-gpu parity
 
@@ -13,10 +14,10 @@ demo: .venv/.base
 	$(BIN)/medqa-exp dataset=demo subset=smoke model=smollm2_135m_instruct protocol=generate
 
 test: .venv/.extras-$(EXTRAS)
-	$(BIN)/python -m pytest -n 2 --dist loadgroup $(ARGS)
+	$(PYTEST) $(ARGS)
 
 quick: .venv/.extras-$(EXTRAS)
-	$(BIN)/python -m pytest -n 2 -m 'not slow' $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
 
 check: .venv/.extras-$(EXTRAS)
 	$(BIN)/ruff check .

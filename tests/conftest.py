@@ -2,12 +2,16 @@ import gc
 import os
 import pickle
 import shutil
+import tempfile
+from collections import defaultdict
 from functools import cache
 from pathlib import Path
+from statistics import mean
 
 import hydra
 import pytest
 
+gc.set_threshold(50_000)  # as the command does: imports make millions of objects, and no garbage
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side
 for name in (
     *(x for x in os.environ if x.endswith("_DATA_DIR")),
@@ -15,18 +19,54 @@ for name in (
     "MEDQA_DEBUG",
 ):
     os.environ.pop(name, None)
-# The fork server finds forks.py by this.
+# Other processes find forks.py and sitecustomize.py by this.
 os.environ["PYTHONPATH"] = str(Path(__file__).parent)
 SHARED = Path(x).resolve() if (x := os.environ.get("MEDQA_TEST_DATA")) else None
 
+# Each test makes SQLite files, and on a disk each commit waits for it.
+MEMORY = Path("/dev/shm")
+if os.access(MEMORY, os.W_OK) and shutil.disk_usage(MEMORY).free > 4e9:
+    tempfile.tempdir = os.environ.setdefault("TMPDIR", str(MEMORY))
+
 
 def pytest_itemcollected(item):
-    if {"empty_store", "hub", "shared"} & set(item.fixturenames):
+    heavy = {"browser", "empty_store", "hub", "server", "shared", "tiny"}
+    if heavy & set(item.fixturenames) or _builds_networks(item.module):
         item.add_marker("slow")
+
+
+@cache
+def _builds_networks(module):
+    return "\nfrom tiny_models import" in Path(module.__file__).read_text(encoding="utf-8")
+
+
+@pytest.hookimpl(tryfirst=True)  # xdist then reads the groups
+def pytest_collection_modifyitems(config, items):
+    """A file stays with one worker, which makes its fixtures once. The quick files come last."""
+    if not hasattr(config, "workerinput"):
+        return
+    named, files = [], defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("xdist_group"):
+            named.append(item)
+        else:
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+            files[item.path].append(item)
+
+    def slow_share(tests):
+        return mean(bool(test.get_closest_marker("slow")) for test in tests)
+
+    slow_first = sorted(files.values(), key=slow_share, reverse=True)
+    items[:] = named + [test for tests in slow_first for test in tests]
 
 
 def pytest_collection_finish():
     gc.freeze()  # each change of model collects garbage, and would walk all that was imported
+
+
+def pytest_runtest_logfinish():
+    gc.collect()
+    gc.freeze()  # and all that the test imported or left in a cache
 
 
 @pytest.fixture(scope="session", autouse=True)
