@@ -295,8 +295,10 @@ def test_replies_are_tracked_only_on_request_and_survive_resume(tiny, store):
 
 
 def test_a_sweep_through_a_launcher(tiny, store):
+    run(tiny(), overrides={"cache.dir": "workers"})  # so only the second cell imports torch
     grid = [
         *on_demo(tiny()),
+        "cache.dir=workers",
         "protocol=zero_shot,cot",
         "protocol.max_new_tokens=6",
         "protocol.samples=3",

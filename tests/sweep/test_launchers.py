@@ -24,6 +24,7 @@ from helpers import (
 )
 from services import PASSWORD, free_port, ray_cluster
 
+from medqa_exp import MedqaError
 from medqa_exp.tracking.result import read_result
 
 pytestmark = pytest.mark.slow
@@ -34,6 +35,10 @@ TOKEN = "hf_" + "x" * 34
 def check_launcher(tiny, *launcher, env=None):
     Path("exam.jsonl").write_bytes((DEMO / "test.jsonl").read_bytes())
     grid = [*on_demo(tiny(), tiny("bert"), "./gone"), "dataset.test_file=exam.jsonl"]
+    # Once the cache knows the encoder, only the worker that computes has to import torch.
+    with pytest.raises(MedqaError, match="skipped"):
+        run(tiny("bert"), overrides={"cache.dir": "workers"})
+    grid.append("cache.dir=workers")
     output = cli("-m", *grid, *launcher, "hydra.sweep.dir=sweep", env=env, status=1)
     assert [x["status"] for x in results("sweep")] == ["finished", "skipped", "failed"]
     expected, found = run(tiny()), read_result(Path("sweep/0"))
