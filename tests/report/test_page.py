@@ -50,15 +50,24 @@ def pages(study, two_exams, tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def visit(pages, browser):
-    """The page must ask for no other file, and raise no error or dialog."""
-    events, contexts = [], []
+@pytest.fixture(scope="module")
+def window(browser):
+    """Offline. A blank tab keeps it open, since a new window costs as much as a visit."""
+    with browser.new_context(offline=True) as context:
+        context.new_page()
+        yield context
 
-    def call(name, width=1280, height=720, **options):
-        size = {"width": width, "height": height}
-        contexts.append(browser.new_context(offline=True, viewport=size, **options))
-        page, url = contexts[-1].new_page(), (pages / f"{name}.html").as_uri()
+
+@pytest.fixture
+def visit(pages, window):
+    """The page must ask for no other file, and raise no error or dialog."""
+    events, tabs = [], []
+
+    def call(name, width=1280, height=720, color_scheme="light"):
+        page, url = window.new_page(), (pages / f"{name}.html").as_uri()
+        tabs.append(page)
+        page.set_viewport_size({"width": width, "height": height})
+        page.emulate_media(color_scheme=color_scheme)
         page.on("request", lambda request: request.url == url or events.append(request))
         for event in ("pageerror", "dialog", "console"):
             page.on(event, lambda what: events.append(what))
@@ -66,8 +75,8 @@ def visit(pages, browser):
         return page
 
     yield call
-    for context in contexts:
-        context.close()
+    for page in tabs:
+        page.close()
     assert events == []
 
 
@@ -105,8 +114,8 @@ def test_nothing_lies_beyond_the_screen(visit, name, width):
 @pytest.mark.parametrize("name", ["study", "exams"])
 def test_on_a4_every_verdict_is_printed(visit, name):
     need(shutil.which("pdftotext"), "pdftotext is missing")
-    page = visit(name, 703, color_scheme="dark")  # A4 less the margins
-    page.emulate_media(media="print")
+    page = visit(name, 703)  # A4 less the margins
+    page.emulate_media(media="print", color_scheme="dark")
     assert page.evaluate(LOST) == []
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(255, 255, 255)"
     page.pdf(path="page.pdf", format="A4")
