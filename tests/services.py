@@ -62,6 +62,7 @@ def postgres():
         subprocess.run([*init, "-E", "UTF8"], cwd=folder, check=True, capture_output=True, **user)
         port = free_port()
         command = [found[-1].with_name("postgres"), "-D", "data", "-F", "-k", "", "-h", "127.0.0.1"]
+        command += ["-c", "dynamic_shared_memory_type=mmap"]  # or a kill leaves files in /dev/shm
         check = [found[-1].with_name("pg_isready"), "-q", "-h", "127.0.0.1", "-p", str(port)]
         with running(
             [*command, "-p", str(port)], folder, lambda: not subprocess.call(check), **user
