@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import datasets
+import sklearn  # noqa: F401  # its first import sets two variables of its own
 import torch
 import transformers
 from helpers import DEMO, run, scores
