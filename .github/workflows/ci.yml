@@ -11,7 +11,9 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    container: python:3.11-bookworm # Debian, for its Chromium and PostgreSQL
+    container:
+      image: python:3.11-bookworm # Debian, for its Chromium and PostgreSQL
+      options: --shm-size=6g # the tests keep their files there
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4
