@@ -13,6 +13,8 @@ import pytest
 
 gc.set_threshold(50_000)  # as the command does: imports make millions of objects, and no garbage
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side
+# For the workers: glibc would give each batch's memory back, which slows real models by a fifth.
+os.environ |= {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 for name in (
     *(x for x in os.environ if x.endswith("_DATA_DIR")),
     "MLFLOW_TRACKING_URI",
