@@ -84,8 +84,10 @@ def fill(run_id):
     run = client.get_run(run_id)
     for n in range(1999):
         model, prompt = f"model-{n // 10}", f"prompt-{n % 10}"
-        tags = run.data.tags | {"identity": str(n), "model_source": model, "prompt_label": prompt}
-        tags |= {"model_fingerprint": model, "prompt_fingerprint": prompt}
+        setup = json.loads(run.data.tags["setup.0"])
+        for kind, name in {"model": model, "prompt": prompt}.items():
+            setup["components"][kind] |= {"name": name, "fingerprint": name}
+        tags = run.data.tags | {"identity": str(n), "setup.0": json.dumps(setup)}
         copy = client.create_run(run.info.experiment_id).info.run_id
         client.log_batch(
             copy,

@@ -1,4 +1,4 @@
-"""Writes the files beside it with lm-eval itself (the `bench` extra), on six demo questions."""
+"""Writes the files beside it with lm-eval itself (in `.venv-peers`), on six demo questions."""
 
 import json
 import shutil
