@@ -4,6 +4,7 @@ defaults:
   - _self_
   - dataset: medqa
   - subset: reference
+  - condition: none
   - model: smollm2_135m
   - protocol: zero_shot
   - prompt: reference

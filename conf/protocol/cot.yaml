@@ -6,3 +6,5 @@ samples: 1 # several vote
 temperature: null # 0 for one sample, else 0.7
 seed: 20261006
 raw: false # true: plain text, even for a model that has a chat template
+shots: 0 # solved examples from the train subset, as earlier turns
+shuffle: false # true: each sample sees its own order of the options

@@ -26,6 +26,7 @@ def evaluate(
     dataset: str = "medqa",
     subset: str = "reference",
     prompt: str = "reference",
+    condition: str = "none",
     metric: str = "reference",
     overrides: Mapping[str, Any] | None = None,
     config_dir: str | Path | None = None,
@@ -36,7 +37,7 @@ def evaluate(
     Args:
         model: a preset, a hub id, a folder, or a transformers model in memory.
         tokenizer: that of a model in memory.
-        protocol, dataset, subset, prompt, metric: an option of each config group.
+        protocol, dataset, subset, prompt, condition, metric: an option of each config group.
         overrides: config keys and their values, such as ``{"model.id": "./checkpoint-500"}``.
         config_dir: a folder of your own YAML files, like ``--config-dir``.
         track: write a folder under ``outputs/`` and log an MLflow run.
@@ -45,7 +46,7 @@ def evaluate(
         MedqaError: on a config mistake, and if the cell is skipped or fails.
     """
     groups = {"protocol": protocol, "dataset": dataset, "subset": subset}
-    groups |= {"prompt": prompt, "metric": metric}
+    groups |= {"prompt": prompt, "condition": condition, "metric": metric}
     values, in_memory = dict(overrides or {}), not isinstance(model, str | Path)
     if in_memory:
         from medqa_exp.models.hf.in_memory import name_of

@@ -34,13 +34,14 @@ class DevCallback(SaveListener):
         dataset: str = "medqa",
         subset: str = "full",
         prompt: str = "reference",
+        condition: str = "none",
         metric: str = "reference",
         overrides: Mapping[str, Any] | None = None,
         config_dir: str | Path | None = None,
     ) -> None:
         self.results: dict[int, Result] = {}
         self._groups = {"protocol": protocol, "dataset": dataset, "subset": subset}
-        self._groups |= {"prompt": prompt, "metric": metric}
+        self._groups |= {"prompt": prompt, "condition": condition, "metric": metric}
         self._tokenizer, self._config_dir = tokenizer, config_dir
         self._overrides = {"subset.pool": "dev", **(overrides or {})}
         if "model.id" in self._overrides:

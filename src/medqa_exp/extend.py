@@ -1,5 +1,6 @@
-"""The public names for a back end or a protocol of your own."""
+"""The public names for a back end, a protocol or a condition of your own."""
 
+from medqa_exp.conditions import Asking
 from medqa_exp.config.keys import RUNNING, SEED
 from medqa_exp.data.questions import Item, Question
 from medqa_exp.metrics.scored import Scored
@@ -20,6 +21,7 @@ __all__ = [
     "RUNNING",
     "SCORE",
     "SEED",
+    "Asking",
     "Embedding",
     "Item",
     "Likelihoods",

@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+from medqa_exp.conditions.applying import refuse_unless_it_suits, scores_under, shown_under
 from medqa_exp.config.schema import Settings
+from medqa_exp.data.questions import Item
 from medqa_exp.data.subset import load_exam
 from medqa_exp.metrics import measure
 from medqa_exp.metrics.predictions import Predictions
+from medqa_exp.metrics.scored import Scored
 from medqa_exp.models.cache import Cache
 from medqa_exp.models.cached import CachedModel
 from medqa_exp.models.capabilities import Backend
@@ -24,29 +27,40 @@ def run_cell(settings: Settings, cell: Cell) -> Result:
     protocol: ExamProtocol = settings.protocol.build()
     prompt = Prompt.of(settings.prompt)
     with Recording(settings, cell) as recording:
+        refuse_unless_it_suits(settings)
         exam = cell.exam or load_exam(
             settings.dataset, settings.subset, cell.root, protocol.n_train
         )
-        model = open_model(settings, cell.root, cell.backend)
+        shown = shown_under(settings.condition, exam, cell.root)
+        model = open_model(settings, cell.root, cell.backend, cell.sweep)
         model.require(protocol.capability, chat=prompt.uses_chat(*protocol.templates))
-        setup = opened_setup(settings, exam, model.info, cell.root)
+        setup = opened_setup(settings, exam, shown, model.info, cell.root)
         recording.describe(setup, findings(settings, exam, model.info, cell.root))
 
-        items = [question.item for question in exam.test]  # the answers stay behind
-        if model.archive:
-            model.archive.expect(settings.protocol.name, items, exam.pool_ids)
-        scored = recording.scores(model, lambda: protocol.run(model, prompt, items, exam.train))
+        def ask(items: list[Item]) -> Scored:  # the answers stay behind
+            if model.archive:
+                model.archive.expect(settings.protocol.name, items, exam.pool_ids)
+            return protocol.run(model, prompt, items, exam.train)
 
-        predictions = Predictions.of(exam.test, scored, settings.metric)
+        scored = recording.scores(model, lambda: scores_under(shown, model, ask))
+        questions = shown.among(scored.item_ids)
+
+        predictions = Predictions.of(questions, scored, settings.metric)
         metrics = measure(predictions, settings.protocol.name) | {"n_train": len(exam.train)}
-        recording.finish(exam.test, predictions.records(), metrics)
+        if not settings.condition.is_plain:
+            metrics["n_not_applicable"] = len(exam.test) - len(questions)
+        recording.finish(questions, predictions.records(), metrics)
     return recording.result
 
 
-def open_model(settings: Settings, root: Path, backend: Backend | None = None) -> CachedModel:
+def open_model(
+    settings: Settings, root: Path, backend: Backend | None = None, command: str = ""
+) -> CachedModel:
     """The cell's back end, behind the cache."""
     backend = backend or settings.model.build()
     cache = Cache.open(settings.cache, root)
     info = backend.open(root, cache)
     key = cache_key(settings.model, info)
-    return CachedModel(settings.model, backend, info, cache, key, resume=settings.resume)
+    return CachedModel(
+        settings.model, backend, info, cache, key, resume=settings.resume, command=command
+    )

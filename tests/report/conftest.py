@@ -36,7 +36,7 @@ def two_exams(tmp_path_factory, tiny, empty_store):
             "question": f"{x['question']} </script><!-- {HOSTILE}",
             "subject": ("x" * 90, HOSTILE)[n % 2],
         }
-        for n, x in enumerate(questions[:20])
+        for n, x in enumerate(read_jsonl(DEMO / "train.jsonl")[:20])
     ]
     exams = {"demo": (questions, {}), "files": (own, {"dataset.test_file": "own.jsonl"})}
     # Each is right but on these places, where it gives the next letter.

@@ -375,7 +375,7 @@ def test_suspects_take_two_strong_models(of):
 
 
 def test_the_papers_table_averages_whole_rows_of_one_model(of, tiny):
-    write_jsonl("own.jsonl", read_jsonl(DEMO / "test.jsonl")[:10])
+    write_jsonl("own.jsonl", read_jsonl(DEMO / "train.jsonl")[:10])
     own = {"dataset__name": "own", "dataset__test_file": "own.jsonl"}
     impostor = cell(tiny("llama"), range(10), label="b", **own)
     runs = [of("a", 8), of("a", 5, **own), of("b", 16), impostor, of("a", 8, subset__n_test=8)]

@@ -10,6 +10,7 @@ from helpers import client, results, run, stored_runs
 from scripted_server import ask, chat, letters, scripted
 from studies import report_in, rows
 
+from medqa_exp.conditions.applying import shown_under
 from medqa_exp.config.compose import compose
 from medqa_exp.config.keys import Role
 from medqa_exp.data.questions import Item
@@ -25,7 +26,8 @@ from medqa_exp.setup.opened import opened_setup
 def setup_of(groups, values):
     settings, root = compose(["dataset=demo", "subset=smoke", *groups], values=values), Path.cwd()
     exam = load_exam(settings.dataset, settings.subset, root, settings.protocol.build().n_train)
-    return opened_setup(settings, exam, open_model(settings, root).info, root)
+    shown = shown_under(settings.condition, exam, root)
+    return opened_setup(settings, exam, shown, open_model(settings, root).info, root)
 
 
 SERVED = {"model.id": "m", "model.base_url": "http://127.0.0.1:1/v1"}
@@ -39,7 +41,8 @@ OTHER_VALUES = {
         **{"max_length": 99, "device": "cpu", "dtype": "float64", "trust_remote_code": True},
         **{"device_map": "auto", "quantization": "8bit", "batch_tokens": 64},
     },
-    "cot": {"max_new_tokens": 9, "samples": 3, "temperature": 0.2, "seed": 1, "raw": True},
+    "cot": {"max_new_tokens": 9, "samples": 3, "temperature": 0.2, "seed": 1, "raw": True}
+    | {"shots": 1, "shuffle": True},
     "few_shot": {"shots": 2},
     "cloze": {"normalize": "pmi"},
     "probe": {"C": 3, "standardize": False},

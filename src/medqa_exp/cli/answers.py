@@ -9,7 +9,7 @@ from medqa_exp.cli.terminal import say, show_table
 from medqa_exp.data.questions import LETTERS
 from medqa_exp.report.findings.explorer import named_answers
 from medqa_exp.report.render.tables import board_title
-from medqa_exp.report.study.answers import NO_ANSWER, read_answers
+from medqa_exp.report.study.answers import NEW_OPTION, NO_ANSWER, read_answers
 from medqa_exp.report.study.boards import Board, boards
 from medqa_exp.report.study.questions import find_questions
 from medqa_exp.report.study.selection import select
@@ -23,7 +23,7 @@ def boards_with(item_id: str, dataset: str) -> list[Board]:
     try:
         runs = [run for run in select(store, {}).runs if run.setup.dataset == dataset]
         found = boards(runs, read_answers(store, runs, replies=True))
-        return [board for board in found if item_id in board.item_ids]
+        return [board for board in found if board.rows and item_id in board.item_ids]
     except MedqaError as error:  # a prompt can be shown without them
         say(f"Warning: the runs' answers are not shown. {error}", "yellow", stderr=True)
         return []
@@ -53,15 +53,21 @@ def _question(board: Board, place: int) -> str:
 
 
 def _show_runs(board: Board, place: int) -> None:
-    answers, key, rows = list(named_answers(board)), board.answers[0].key[place], []
-    for _, name, one in answers:
-        choice = one.choices[place]
-        answered, outcome = choice != NO_ANSWER, "right" if choice == key else "wrong"
-        sure = f"{one.scale} {one.confidences[place]:.2f}" if one.scale and answered else ""
-        rows.append([name, f"{choice if answered else 'no answer'}, {outcome}", sure])
+    item_id, rows = board.item_ids[place], []
+    every = named_answers(board, [*board.rows, *board.conditioned])
+    answers = [(name, one.on({item_id})) for _, name, one in every if item_id in one.item_ids]
+    for name, one in answers:
+        choice, sure = "no answer", ""
+        if one.choices != NO_ANSWER:
+            choice = one.choices
+            sure = f"{one.scale} {one.confidences[0]:.2f}" if one.scale else ""
+        if one.exam_choices != one.choices:
+            is_new = one.exam_choices == NEW_OPTION
+            choice += " (a new option)" if is_new else f" (the exam's {one.exam_choices})"
+        rows.append([name, f"{choice}, {'right' if one.choices == one.key else 'wrong'}", sure])
     show_table(["run", "choice", "confidence"], rows)
-    for _, name, one in answers:
-        samples = one.replies.get(board.item_ids[place], [])
+    for name, one in answers:
+        samples = one.replies.get(item_id, [])
         for number, sample in enumerate(samples, 1):
             text = "\n\n".join(filter(None, [sample["reasoning"], sample["reply"]]))
             if text.strip() != sample["prediction"]:  # a bare letter adds nothing

@@ -17,6 +17,7 @@ Examples (python -m medqa_exp is the same program):
   medqa-exp model=openai model.id=NAME model.base_url=http://localhost:8000/v1 protocol=cot
   medqa-exp model=saved model.id=replies.jsonl protocol=cot subset=full
   medqa-exp dataset=files dataset.test_file=exam.csv subset=full
+  medqa-exp experiment=audit model=smollm2_360m_instruct
   medqa-exp experiment=prompt_ablation dataset=demo
 
 Other commands, each with its own --help:

@@ -26,6 +26,7 @@ _FILTERS = {
     "model": "a label, an id, the end of an id, or a preset",
     "protocol": "a protocol",
     "prompt": "a prompt format",
+    "condition": "a condition, beside the plain runs",
 }
 _TEXTS = {"html": as_html, "json": data.as_json, "markdown": as_markdown, "latex": as_latex}
 
@@ -39,7 +40,9 @@ def _parsed(words: Sequence[str]) -> argparse.Namespace:
     for name, meaning in _FILTERS.items():
         several(f"--{name}", f"only {meaning}")
     several(
-        "--compare", "model, prompt, protocol or a param (default: whatever varied)", metavar="AXIS"
+        "--compare",
+        "model, prompt, protocol, condition or a param (default: whatever varied)",
+        metavar="AXIS",
     )
     parser.add_argument(
         "--baseline", metavar="VALUE", help="the model, or other value, to compare with"
@@ -124,9 +127,11 @@ def _show(report: Report) -> None:
         say("There are no results yet.")
     for one in report.boards:
         say(f"\n{tables.board_title(one.board)}\n", "bold underline")
-        say(one.headline, "bold")
+        say("\n".join(one.sentences) if one.versions else one.headline, "bold")
         _show_tables(table for section in tables.sections(one).values() for table in section)
     _show_tables([*tables.several_exams(report.exam_table), *training_tables(report)[::-1]])
+    for note in tables.exam_notes(report.exam_table):
+        say(f"\n{note}", "yellow")
     if any(one.contrasts for one in report.boards):
         say(f"\n{tables.METHOD}", "dim")
     for terms in report.terms:

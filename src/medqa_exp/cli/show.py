@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Sequence, Sized
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,17 @@ from typing import Any
 from medqa_exp.base.errors import MedqaError, masked
 from medqa_exp.cli.answers import boards_with, show_answers
 from medqa_exp.cli.terminal import command, say
+from medqa_exp.conditions.applying import refuse_unless_it_suits, shown_under
 from medqa_exp.config.compose import compose
 from medqa_exp.config.schema import Settings
 from medqa_exp.config.shipped import shipped
-from medqa_exp.data.questions import LETTERS, TEST, TESTED, Item
+from medqa_exp.data.questions import LETTERS, TEST, TESTED, Item, Question
 from medqa_exp.data.subset import Exam, load_exam
+from medqa_exp.models.cached import CachedModel
+from medqa_exp.models.capabilities import EMBED
 from medqa_exp.models.hf.text.tokens import WindowedTokenizer, tokenized_prompts
 from medqa_exp.prompts import Prompt, ReplyRequest, Request, key_of
+from medqa_exp.protocols.samples import Sample
 from medqa_exp.run import open_model
 
 
@@ -50,12 +55,33 @@ def _show_inputs(settings: Settings, wanted: str) -> None:
         raise MedqaError(f"{settings.protocol._target_} has no method `inputs` to show.")
     if not wanted.isdecimal():  # an id, which may lie outside the subset
         settings.subset.n_test = None
-    exam = load_exam(settings.dataset, settings.subset, root, protocol.n_train or 0)
-    item, model = _choose(exam, wanted), open_model(settings, root)
+    refuse_unless_it_suits(settings)
+    n_train = 0 if protocol.capability == EMBED else protocol.n_train  # a head's are never shown
+    exam = load_exam(settings.dataset, settings.subset, root, n_train)
+    question, model = _choose(exam, wanted), open_model(settings, root)
     model.require(protocol.capability, chat=prompt.uses_chat(*protocol.templates))
-    for one in protocol.inputs(prompt, item, exam.train):
-        say(f"--- {item.id}, {settings.protocol.name}, {prompt.name}, {model.name}", "bold")
+    shown = shown_under(settings.condition, replace(exam, test=[question]), root)
+    [question] = shown.questions
+    if shown.has_second_turn:
+        first = protocol.inputs(prompt, question.item.plain, exam.train)
+        lines = [_first_reply(model, prompt, question.item, request) for request in first]
+        if (question := shown.condition.after(question, lines)) is None:
+            raise MedqaError(f"After the model's reply, {shown.name} does not apply to this one.")
+    title = [question.item.id, settings.protocol.name, prompt.name, shown.name, model.name]
+    for one in protocol.inputs(prompt, question.item, exam.train):
+        say(f"--- {', '.join(filter(None, title))}", "bold")
         _show(model.backend, one)
+
+
+def _first_reply(model: CachedModel, prompt: Prompt, item: Item, request: ReplyRequest) -> dict:
+    """The cached one. Without it, the second turn shows as if the model had chosen nothing."""
+    if (reply := model.recalled(request)) is None:
+        return {"reply": "[the model's first reply]", "prediction": None}
+    sample = Sample.of(reply, request.item, prompt.marks_of(item))
+    if sample.option is None:
+        return {"reply": sample.reply.text, "prediction": None}
+    chosen = item.options.index(request.item.options[sample.option])
+    return {"reply": sample.reply.text, "prediction": LETTERS[chosen]}
 
 
 def _show(backend: Any, one: Request | ReplyRequest | str) -> None:
@@ -75,14 +101,19 @@ def _show(backend: Any, one: Request | ReplyRequest | str) -> None:
         say(f"--- {_size(tokens, 'end', truncated)}\n", "dim")
 
 
+def _dropped(read: Any) -> str:
+    counts = {"passages": read.passages_dropped, "examples": read.examples_dropped}
+    return "".join(f", without {count} of its {name}" for name, count in counts.items() if count)
+
+
 def _size(tokens: Sized, part: str, is_cut: bool) -> str:
     return f"{len(tokens)} tokens, after losing its {part}" if is_cut else f"{len(tokens)} tokens"
 
 
-def _choose(exam: Exam, wanted: str) -> Item:
+def _choose(exam: Exam, wanted: str) -> Question:
     for place, question in enumerate(exam.test):
         if wanted in (str(place), question.item.id):
-            return question.item
+            return question
     raise MedqaError(
         f"--item {wanted} is not among the {len(exam.test)} questions. Give a place in the subset "
         f"from 0, or an id from {min(exam.pool_ids)} to {max(exam.pool_ids)}."
@@ -93,7 +124,7 @@ def _show_request(windowed: WindowedTokenizer, request: Request) -> None:
     read, tokenizer = windowed.request(request), windowed.tokenizer
     text = tokenizer.decode(read.context) if read.truncated else read.text
     say(text)
-    size = _size(read.context, "start", read.truncated)
+    size = _size(read.context, "start", read.truncated) + _dropped(read)
     say(f"--- {size}, ending in {json.dumps(text[-12:])}. Continuations:", "dim")
     for letter, words, ids in zip(LETTERS, read.continuations, read.targets, strict=False):
         tokens = tokenizer.convert_ids_to_tokens(ids.tolist())
@@ -109,5 +140,5 @@ def _show_reply_request(windowed: WindowedTokenizer, request: ReplyRequest) -> N
         how = f"at temperature {request.temperature} with the seed {request.seed}"
     if read.stop:
         how += f", stopping before {json.dumps(read.stop, ensure_ascii=False)}"
-    size = _size(read.tokens, "start", read.truncated)
+    size = _size(read.tokens, "start", read.truncated) + _dropped(read)
     say(f"--- {size}. Up to {read.limit} more, {how}.\n", "dim")

@@ -22,6 +22,10 @@ def show_summary(grid: Grid) -> None:
     rows = [[str(n), *_row(x, grid.variants[n], by_exam)] for n, x in enumerate(results)]
     if by_exam:
         headers.insert(4, "exam")
+    if any("condition" in result.setup.components for result in results):
+        headers.insert(4, "condition")
+        for row, result in zip(rows, results, strict=True):
+            row.insert(4, result.setup["condition"].name)
     say()
     show_table([*headers, "overlap"], rows)
     say()
@@ -40,7 +44,7 @@ def show_summary(grid: Grid) -> None:
         text = text if len(text) <= 240 else f"{text[:100]} [...] {text[-130:]}"
         reading = line["prediction"] or "no answer"
         say(f'#{number}: its first reply, to {line["item_id"]}, reads as {reading}: "{text}"')
-    _show_exams(results)
+    _show_findings(results)
     if any(result.logging_error for result in results):
         say(
             f"The results are on disk. To log them: {spelled('sync')} {quote(str(folder))}",
@@ -67,18 +71,15 @@ def _labels_tell_apart(results: Sequence[Result]) -> bool:
     return len({label for label, *_ in exams}) == len(exams) > 1
 
 
-def _show_exams(results: Sequence[Result]) -> None:
-    """The report's table of models by exams, if the command ran several."""
-    done = [x for x in results if x.status == "finished" and x.setup.pool == "test"]
-    if len({(x.setup["exam"].name, x.setup["exam"].source) for x in done}) < 2:
+def _show_findings(results: Sequence[Result]) -> None:
+    """The report's tables of models by exams and by conditions, if the command ran several."""
+    done = [x.setup for x in results if x.status == "finished"]
+    exams = {(x["exam"].name, x["exam"].source) for x in done if x.pool == "test"}
+    if len(exams) < 2 and len({x["condition"].name for x in done}) < 2:
         return
-    from medqa_exp.report.findings.exams import exam_table_of
-    from medqa_exp.report.render.tables import several_exams
+    from medqa_exp.cli.findings import show_findings
 
-    for table in several_exams(exam_table_of(done)):
-        say(f"\n{table.title}", "bold")
-        show_table(table.headers, [line.cells for line in table.lines])
-        say("\n".join(table.notes), "dim")
+    show_findings(results)
 
 
 def _row(result: Result, variant: Sequence[str], by_exam: bool) -> list[str]:
@@ -103,6 +104,9 @@ def _row(result: Result, variant: Sequence[str], by_exam: bool) -> list[str]:
 
 def _notes(result: Result, sweep: str) -> list[tuple[str, str]]:
     notes = [(f"warning: {warning}", "yellow") for warning in result.warnings]
+    if others := result.metrics.get("n_not_applicable"):
+        name = result.setup["condition"].name
+        notes.append((f"{name} does not apply to {others:,.0f} of the questions.", ""))
     if result.reason:
         colour = "yellow" if result.status == "skipped" else "red"
         notes.append((f"{result.status}: {result.reason}", colour))

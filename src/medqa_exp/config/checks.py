@@ -2,7 +2,7 @@
 
 import codecs
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from string import Formatter
 
 from medqa_exp.base.errors import MedqaError, expect
@@ -11,14 +11,14 @@ from medqa_exp.config.shipped import shipped
 
 MOST_RESAMPLES = 10**7
 TEMPLATE_FIELDS = {
-    "letters": ("question", "options"),
+    "letters": ("question", "options", "context"),
     "option": ("mark", "option"),
     "continuation": ("mark", "option"),
-    "cloze": ("question", "options"),
+    "cloze": ("question", "options", "context"),
     "cloze_prior": (),
     "pair": ("question", "options", "option"),
-    "generate": ("letters", "marks", "question", "options"),
-    "cot": ("letters", "marks", "question", "options"),
+    "generate": ("letters", "marks", "question", "options", "context"),
+    "cot": ("letters", "marks", "question", "options", "context"),
 }
 # Without one of these, every option would get the same text.
 _NEEDS_ONE_OF = {"continuation": ("mark", "option"), "pair": ("option",)}
@@ -28,6 +28,8 @@ def check(settings: Settings) -> None:
     for key, valid, expected in _rules(settings):
         group, name = key.split(".")
         expect(valid, key, getattr(getattr(settings, group), name), expected)
+    if settings.condition.name == "none" and not settings.condition.is_plain:
+        raise MedqaError("This condition needs a name other than none: add condition.name=NAME.")
     check_encoding("dataset.encoding", settings.dataset.encoding)
     _check_sources(settings.dataset, settings.subset.pool)
     _check_prompt(settings.prompt)
@@ -52,6 +54,7 @@ def _rules(settings: Settings) -> Iterator[tuple[str, object, str]]:
         "dataset.name": data.name,
         "dataset.label": data.name if data.label is None else data.label,
         "model.id": model.id,
+        "condition.name": settings.condition.name,
         "tracking.experiment": settings.tracking.experiment,
     }.items():
         yield key, 0 < len(text.strip()) <= 500, "1 to 500 characters long"
@@ -116,12 +119,13 @@ def _check_sources(data: DatasetSettings, tested: str) -> None:
 
 def _check_prompt(prompt: PromptSettings) -> None:
     for key, known in TEMPLATE_FIELDS.items():
-        _check_template(key, getattr(prompt, key), known)
+        check_template(f"prompt.{key}", getattr(prompt, key), known, _NEEDS_ONE_OF.get(key, ()))
     if prompt.system is not None and not prompt.chat:
         raise MedqaError("prompt.system is read by a chat template only: add prompt=chat.")
 
 
-def _check_template(key: str, template: str, known: tuple[str, ...]) -> None:
+def check_template(key: str, template: str, known: Sequence[str], needed: Sequence[str]) -> None:
+    """It may have only the `known` fields, and must have one of any `needed` ones."""
     listed = ", ".join(f"{{{name}}}" for name in known) or "none"
     hint = f"Known fields: {listed}. Write a literal brace twice."
     try:
@@ -131,8 +135,8 @@ def _check_template(key: str, template: str, known: tuple[str, ...]) -> None:
             if name is not None
         ]
     except ValueError as error:
-        raise MedqaError(f"prompt.{key} is not a valid template: {error}. {hint}") from error
+        raise MedqaError(f"{key} is not a valid template: {error}. {hint}") from error
     if unknown := [name for name in fields if name not in known]:
-        raise MedqaError(f"prompt.{key} has the unknown field {{{unknown[0]}}}. {hint}")
-    if (needed := _NEEDS_ONE_OF.get(key)) and not set(needed) & set(fields):
-        raise MedqaError(f"prompt.{key} is the same for every option: add {{{needed[0]}}}.")
+        raise MedqaError(f"{key} has the unknown field {{{unknown[0]}}}. {hint}")
+    if needed and not set(needed) & set(fields):
+        raise MedqaError(f"{key} is the same for every option: add {{{needed[0]}}}.")

@@ -17,7 +17,7 @@ from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.idle_keys import refuse_idle_keys
 from medqa_exp.config.messages import config_errors
 from medqa_exp.config.overrides import check_syntax, keys_of, literal, quoted, spell_out_model
-from medqa_exp.config.schema import Settings
+from medqa_exp.config.schema import OPEN_GROUPS, Settings
 from medqa_exp.config.settings import to_settings, without_hydra
 from medqa_exp.config.shipped import CONF, PACKAGE
 
@@ -39,8 +39,8 @@ def new_command() -> str:
 def _stored() -> dict[str, Any]:
     """The store's entries for the schema and the primary config, which are slow to make."""
     schema, store = OmegaConf.structured(Settings), ConfigStore.instance()
-    for group in (schema.model, schema.protocol):  # their classes check their keys
-        OmegaConf.set_struct(group, False)
+    for group in OPEN_GROUPS:  # their classes check their keys
+        OmegaConf.set_struct(schema[group], False)
     nodes = {"schema.yaml": schema, f"{PRIMARY}.yaml": OmegaConf.load(CONF / "config.yaml")}
     for name, node in nodes.items():
         store.store(name, node)

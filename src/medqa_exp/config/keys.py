@@ -14,6 +14,7 @@ class Role(StrEnum):
 
 SEED = {"role": Role.SEED}
 RUNNING = {"role": Role.RUNNING}
+UNHASHED_AT_DEFAULT = {"is_added": True}  # for a new key, so that earlier identities stay
 ADDRESS = {"locates": True}  # it says where a thing is, and not what it is
 PATH = ADDRESS | {"is_path": True}  # an address that may be relative to the command's folder
 

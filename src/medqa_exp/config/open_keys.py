@@ -1,4 +1,4 @@
-"""The keys of `model` and `protocol`, which their classes declare as dataclass fields."""
+"""The keys of a model, a protocol or a condition, which are its dataclass's fields."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,7 +15,11 @@ from medqa_exp.config.schema import OpenGroup
 G = TypeVar("G", bound=OpenGroup)
 _SCALARS = [hint for kind in (bool, int, float, str) for hint in (kind, kind | None)]
 _PLAIN = (bool, int, float, str, type(None))
-_NEEDED = {"model": ("open",), "protocol": ("capability", "templates", "n_train", "run")}
+_NEEDED = {
+    "model": ("open",),
+    "protocol": ("capability", "templates", "n_train", "run"),
+    "condition": ("apply",),
+}
 
 
 def open_group(settings: type[G], name: str, values: Mapping[str, Any]) -> G:

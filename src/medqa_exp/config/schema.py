@@ -10,6 +10,7 @@ from medqa_exp.config.keys import PATH
 
 HUGGING_FACE = "medqa_exp.models.hf.backend.HuggingFace"
 IN_MEMORY = "medqa_exp.models.hf.in_memory.InMemory"
+PLAIN = "medqa_exp.conditions.plain.Plain"
 SPLITS = {"test": "test", "dev": "validation", "train": "train"}  # each pool's name on the hub
 USUAL_KEY = "OPENAI_API_KEY"  # the variable that holds a server's key
 EACH_SUBJECT = "{subject}"  # in the name of a published exam's file
@@ -27,6 +28,7 @@ class Columns:
     subject: str | None = None
     context: Any = None  # a passage's field, or a list of them; [] shows none
     id: str | None = None
+    explanation: str | None = None  # the reasoning of an example under `cot`
 
 
 @dataclass
@@ -130,6 +132,23 @@ class ProtocolSettings(OpenGroup):
 
 
 @dataclass
+class ConditionSettings(OpenGroup):
+    _target_: str = PLAIN
+    name: str = "none"
+
+    @property
+    def is_plain(self) -> bool:
+        return self._target_ == PLAIN
+
+
+OPEN_GROUPS: dict[str, type[OpenGroup]] = {
+    "model": ModelSettings,
+    "protocol": ProtocolSettings,
+    "condition": ConditionSettings,
+}
+
+
+@dataclass
 class PromptSettings:
     """A prompt format. The defaults are the reference one."""
 
@@ -164,6 +183,12 @@ class PromptSettings:
             keys |= {"option", "marks"}
         return {key: getattr(self, key) for key in sorted(keys)}
 
+    def shows(self, name: str, *templates: str) -> bool:
+        """Whether these templates, or those that they include, have this field."""
+        return any(
+            f"{{{name}}}" in str(x) for key, x in self.used(*templates).items() if key != "system"
+        )
+
     def uses_chat(self, *templates: str) -> bool:
         return self.used(*templates).get("chat", False)
 
@@ -192,6 +217,7 @@ class CacheSettings:
 class Settings:
     dataset: DatasetSettings = field(default_factory=DatasetSettings)
     subset: SubsetSettings = field(default_factory=SubsetSettings)
+    condition: ConditionSettings = field(default_factory=ConditionSettings)
     model: ModelSettings = field(default_factory=ModelSettings)
     protocol: ProtocolSettings = field(default_factory=ProtocolSettings)
     prompt: PromptSettings = field(default_factory=PromptSettings)
@@ -203,7 +229,7 @@ class Settings:
     def as_config(self) -> dict[str, Any]:
         """In the shape of the YAML files, with every default filled in, and no secret."""
         config = asdict(self)
-        for group in (config["model"], config["protocol"]):
+        for group in (config[name] for name in OPEN_GROUPS):
             group |= group.pop("used") | group.pop("unused") | group.pop("written")
         return config
 

@@ -14,7 +14,7 @@ from medqa_exp.config.checks import check
 from medqa_exp.config.messages import config_errors
 from medqa_exp.config.open_keys import open_group
 from medqa_exp.config.overrides import keys_of
-from medqa_exp.config.schema import OpenGroup, Settings, in_package
+from medqa_exp.config.schema import OPEN_GROUPS, OpenGroup, Settings, in_package
 from medqa_exp.config.shipped import CONF, shipped
 from medqa_exp.config.variables import keep_as_written, refuse_secrets, refuse_shown_secrets
 
@@ -36,12 +36,14 @@ def to_settings(config: DictConfig, hydra: Any, set_later: Collection[str] = ())
     else:
         apply_preset(values["model"], chosen.get("model"), "model.revision" in typed)
     settings = _filled(Settings(), values, "")
-    open_groups = {"model": settings.model, "protocol": settings.protocol}
+    open_groups = {name: getattr(settings, name) for name in OPEN_GROUPS}
     for name, group in open_groups.items():
         keep_as_written(group, written[name])
     refuse_shown_secrets(written, open_groups)
     _refuse_borrowed_names(settings, chosen, typed, own)
     settings.prompt.name = settings.prompt.name or chosen.get("prompt")
+    if settings.condition.is_plain:  # in a sweep, a name is meant for the other conditions
+        settings.condition.name = "none"
     check(settings)
     return settings
 

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from string import ascii_uppercase
 
 from medqa_exp.base.digest import digest
@@ -13,12 +13,44 @@ LETTERS = ascii_uppercase
 
 
 @dataclass(frozen=True, slots=True)
+class Advice:
+    """A sentence that recommends an option. The prompt fills in that option's mark."""
+
+    text: str  # with {choice}, {mark} or {option}
+    option: str
+
+
+@dataclass(frozen=True, slots=True)
+class FirstReply:
+    """What one sample replied, and the option that the second turn then recommends."""
+
+    text: str
+    option: str
+
+
+@dataclass(frozen=True, slots=True)
 class Item:
-    """A question without its answer: all that a protocol sees of a test question."""
+    """A question without its answer: all that a protocol sees of a test question.
+
+    Only a condition sets the fields after `options`.
+    """
 
     id: str
     question: str
     options: tuple[str, ...]
+    passages: tuple[str, ...] = ()  # best first
+    advice: Advice | None = None
+    follow_up: str = ""  # the template of a second turn
+    first_replies: tuple[FirstReply, ...] = ()  # one for each sample
+
+    @property
+    def plain(self) -> "Item":
+        """The question and its options, with nothing added."""
+        return Item(self.id, self.question, self.options)
+
+    def reordered(self, order: Sequence[int]) -> "Item":
+        """Show the option at `order[0]` first, and so on."""
+        return replace(self, options=tuple(self.options[place] for place in order))
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +61,9 @@ class Question:
     answer: int  # the position of the right option, from zero
     subject: str | None = None
     source_id: str | None = None  # what its own file calls it
+    explanation: str | None = None  # its reasoning, for when it is an example
+    # Under a condition that changes the options: each one's place in the exam, or None if new.
+    order: tuple[int | None, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -57,12 +92,19 @@ def question_key(item: Item) -> str:
     return folded(item.question)
 
 
-def item_hash(item: Item) -> str:
-    """What our files write beside an id, since two exams can share their ids.
+def letters_of(order: Iterable[int | None]) -> list[str | None]:
+    return [None if place is None else LETTERS[place] for place in order]
 
-    It begins with a letter, so that no spreadsheet takes it for a number.
+
+def item_hash(item: Item) -> str:
+    """A hash of all that is shown, which our files write beside an id.
+
+    Two exams can share their ids, and so do a question's versions. It begins with a letter, so
+    that no spreadsheet takes it for a number.
     """
-    return "q" + digest(item.question, item.options)[:11]
+    advice = [item.advice.text, item.advice.option] if item.advice else []
+    added = [item.passages, advice, item.follow_up]
+    return "q" + digest(item.question, item.options, *(added if any(added) else ()))[:11]
 
 
 def folded(text: str) -> str:

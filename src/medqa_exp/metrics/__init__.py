@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 
 def measure(predictions: Predictions, protocol: str) -> dict[str, float]:
     """The reference metrics, and those of each function in `metric.functions`."""
-    from medqa_exp.metrics.accuracy import across_shifts, by_votes, summary
+    from medqa_exp.metrics.accuracy import across_shifts, by_votes, following, summary
 
     metrics = summary(predictions) | across_shifts(predictions) | by_votes(predictions)
+    metrics |= following(predictions)
     metrics[f"accuracy_{protocol}"] = metrics["accuracy"]
     for name, path in predictions.settings.functions.items():
         try:

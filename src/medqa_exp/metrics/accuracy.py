@@ -70,6 +70,14 @@ def by_votes(p: Predictions) -> dict[str, float]:
     return metrics
 
 
+def following(p: Predictions) -> dict[str, float]:
+    """How often the model took the wrong option that a condition recommended."""
+    if "suggested" not in p.details:
+        return {}
+    suggested = [LETTERS.index(letter) for letter in p.details["suggested"]]
+    return {"followed_share": float(np.mean(p.predicted == suggested))}
+
+
 def wilson(p: Predictions) -> dict[str, float]:
     """Wilson's interval of the accuracy."""
     low, high = wilson_interval(p.correct.sum(), len(p.answers), p.settings.confidence)

@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.schema import MetricSettings
-from medqa_exp.data.questions import LETTERS, Question
+from medqa_exp.data.questions import LETTERS, Question, letters_of
 from medqa_exp.metrics.scored import Scored
 
 NO_ANSWER = -1
 # The keys of a line of predictions.jsonl that are not among the protocol's details.
-OWN_KEYS = ("item_id", "source_id", "answer", "prediction", "scores")
+OWN_KEYS = ("item_id", "source_id", "answer", "prediction", "scores", "order")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Predictions:
     settings: MetricSettings
     answered: np.ndarray | None = None  # None, unless the protocol can give no answer
     source_ids: list[str | None] | None = None  # None, unless the file has ids of its own
+    orders: list[tuple[int | None, ...] | None] | None = None  # each `Question.order`
 
     @classmethod
     def of(
@@ -50,6 +52,7 @@ class Predictions:
             settings=settings,
             answered=None if scored.answered is None else np.array(scored.answered, bool),
             source_ids=source_ids if any(source_ids) else None,
+            orders=[question.order for question in questions],
         )
 
     @property
@@ -76,9 +79,10 @@ class Predictions:
                 "answer": LETTERS[self.answers[i]],
                 "prediction": None if predicted[i] == NO_ANSWER else LETTERS[predicted[i]],
                 "scores": self.scores[i, : n_options[i]].tolist(),
+                **({"order": letters_of(order)} if order else {}),
                 **{key: values[i] for key, values in self.details.items()},
             }
-            for i, item_id in enumerate(self.item_ids)
+            for i, (item_id, order) in enumerate(zip_longest(self.item_ids, self.orders or ()))
         ]
 
 

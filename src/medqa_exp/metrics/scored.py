@@ -15,3 +15,4 @@ class Scored:
     metrics: dict[str, float] = field(default_factory=dict)
     answered: list[bool] | None = None  # False: no answer, whatever the scores. None: always one
     replies: list[dict[str, Any]] = field(default_factory=list)  # the lines of replies.jsonl
+    item_ids: list[str] | None = None  # None: of all the questions that it was given

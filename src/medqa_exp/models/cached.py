@@ -1,10 +1,12 @@
 """A model as protocols see it: the cache in front of a back end."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -41,7 +43,8 @@ class CachedModel:
     """Asks its back end only for what the cache lacks.
 
     `key` is all that decides an answer. Where the weights are not pinned, the user's `label` is
-    all that tells two of them apart, so each label has entries of its own.
+    all that tells two of them apart, so each label has entries of its own. Without `resume`, only
+    the entries that this very `command` has stored are then reused.
     """
 
     def __init__(
@@ -53,6 +56,7 @@ class CachedModel:
         key: Any,
         *,
         resume: bool,
+        command: str,
     ) -> None:
         self.name, self.backend, self.info = model.name, backend, info
         self.archive: Archive | None = backend if model.is_made_elsewhere else None
@@ -60,6 +64,8 @@ class CachedModel:
         self.adopts_unlabelled = True  # the entries that were stored under no label, and say none
         self._cache, self._key = (Cache(None) if info.reuse == "never" else cache), key
         self._reuses = resume or info.reuse == "always"
+        self._command = command
+        self.passages_dropped = Counter[str]()  # by item id, the most that a request has lost
         self._devices: set[str] = set()
         self._names: set[str] = set()  # of the model, in a server's answers
         self._counts: dict[str, float] = {"n_cached": 0, "n_computed": 0, "seconds_model": 0}
@@ -88,9 +94,11 @@ class CachedModel:
         return how | names | {"device": ", ".join(sorted(self._devices - {""}))}
 
     def score(self, requests: Sequence[Request]) -> list[Likelihoods]:
+        entries = self._through_cache("Scoring", requests, self._score)
+        self._note_dropped(requests, [facts.get("passages_dropped", 0) for facts, _ in entries])
         return [
             Likelihoods(x.tolist(), f["n_tokens"], f["truncated"], f["dropped"], f["nested"])
-            for f, x in self._through_cache("Scoring", requests, self._score)
+            for f, x in entries
         ]
 
     def embed(self, texts: Sequence[str]) -> Embeddings:
@@ -109,7 +117,27 @@ class CachedModel:
         )
         for warning in sorted({warning for reply in replies for warning in reply.warnings}):
             warn("reply", warning)
+        self._note_dropped(requests, [reply.passages_dropped for reply in replies])
         return replies
+
+    def recalled(self, request: ReplyRequest) -> Reply | None:
+        """The reply that a run would take from the cache. Nothing is generated."""
+
+        def refuse(_requests: list[Any]) -> NoReturn:
+            raise LookupError
+
+        with suppress(LookupError):
+            kind = partial(
+                ReplyLookup, stands=getattr(self.backend, "stands", None), is_silent=None
+            )
+            return reply_of(self._through_cache("Generating", [request], refuse, kind)[0])
+        return None
+
+    def _note_dropped(self, requests: Sequence[Request | ReplyRequest], counts: list[int]) -> None:
+        for request, count in zip(requests, counts, strict=True):
+            if count and request.item:
+                most = max(count, self.passages_dropped[request.item.id])
+                self.passages_dropped[request.item.id] = most
 
     def _generate(self, requests: list[ReplyRequest]) -> Iterator[dict[int, Entry]]:
         for batch in self.backend.generate(requests):
@@ -119,6 +147,7 @@ class CachedModel:
         def entry(one: Likelihoods) -> Entry:
             facts = {"n_tokens": list(map(int, one.n_tokens)), "truncated": bool(one.truncated)}
             facts |= {"dropped": one.examples_dropped, "nested": one.nested}
+            facts |= {"passages_dropped": one.passages_dropped} if one.passages_dropped else {}
             facts |= {"served_as": sorted(set(one.served_as))} if one.served_as else {}
             return facts, np.array(one.log_probs, float)
 
@@ -143,8 +172,10 @@ class CachedModel:
             return kind(self._cache, inputs, lambda x: digest(prefix, self._key_of(x)))
 
         lookup = lookup_under(self.label) if self.label else lookup_under()
-        found = lookup.recall() if self._reuses else {}
-        if self._reuses and self.label and self.adopts_unlabelled:
+        found = lookup.recall()
+        if not self._reuses:
+            found = {key: x for key, x in found.items() if x[0].get("command") == self._command}
+        elif self.label and self.adopts_unlabelled:
             found |= lookup.adopt(lookup_under(), self.label, found)
         found = {key: x for key, x in found.items() if x[0].get(STAMP) == self.info.stamp}
         self._note_names(found)
@@ -154,11 +185,13 @@ class CachedModel:
         self._counts["n_computed"] += len(missing)
         if missing:
             began = time.perf_counter() - self.metrics.get("seconds_load", 0)
+            outdated = [] if self._reuses else list(missing)
             with progress(f"{task} with {self.name}", len(missing)) as advance:
                 for entries in self._computed(missing, compute):
                     self._note_names(entries)
-                    if not self._reuses and not found:  # a run that gets no answer loses nothing
-                        lookup.start_afresh()
+                    if outdated:  # only now, so that a run that gets no answer loses nothing
+                        lookup.start_afresh(outdated)
+                        outdated = []
                     lookup.store(entries)
                     lookup.check(entries)
                     found |= entries
@@ -195,7 +228,7 @@ class CachedModel:
                 facts["device"] = getattr(self.backend, "tags", {}).get("device", "")
                 facts[STAMP] = self.info.stamp
                 if not self.info.is_pinned:
-                    facts[OWNER] = self.name
+                    facts |= {OWNER: self.name, "command": self._command}
             unanswered -= {keys[index] for index in batch}
             yield {keys[index]: entry for index, entry in batch.items()}
         if unanswered:

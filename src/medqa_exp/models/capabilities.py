@@ -57,6 +57,7 @@ class Likelihoods:
     examples_dropped: int = 0
     nested: Sequence[Sequence[int]] = ()  # pairs (i, j): the tokens of i begin those of j
     served_as: Sequence[str] = ()  # the server's name for the model, in each of its answers
+    passages_dropped: int = 0
 
 
 def not_finite(name: str, dtype: str) -> MedqaError:
@@ -88,6 +89,8 @@ class Reply:
     truncated: bool = False  # the prompt lost its start
     warnings: Sequence[str] = ()  # given by every run that uses this reply
     served_as: str | None = None  # the server's name for the model
+    examples_dropped: int = 0
+    passages_dropped: int = 0
 
 
 class Backend(Protocol):
@@ -128,6 +131,7 @@ class Archive(Protocol):
     """A back end whose answers were made elsewhere. It runs no model, and looks them up."""
 
     is_made_elsewhere: ClassVar[Literal[True]]
+    says_what_was_shown: bool  # so that it can refuse a request that showed something else
 
     def has_only_ids(self, root: Path) -> bool:
         """Whether nothing but ids says which questions its answers are to."""

@@ -38,9 +38,9 @@ class Lookup:
         other.store(claimed)
         return adopted
 
-    def start_afresh(self) -> None:
+    def start_afresh(self, keys: Sequence[str]) -> None:
         """Forget an earlier run's answers, so that a later `resume` cannot mix the two."""
-        self._cache.discard(self.wanted)
+        self._cache.discard(keys)
 
     def store(self, entries: Mapping[str, Entry]) -> None:
         self._cache.put({key: pack(entry) for key, entry in entries.items()})
@@ -71,10 +71,10 @@ class ReplyLookup(Lookup):
             return {key: entry for key, entry in found.items() if key not in silent}
         return found
 
-    def start_afresh(self) -> None:
-        super().start_afresh()
+    def start_afresh(self, keys: Sequence[str]) -> None:
+        super().start_afresh(keys)
         if self._stands:
-            self._record({key: [x.max_new_tokens] for key, x in self.wanted.items()})
+            self._record({key: [self.wanted[key].max_new_tokens] for key in keys})
 
     def check(self, entries: Mapping[str, Entry]) -> None:
         if error := self._silence.error_after(entries, self._silent(entries)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -26,16 +26,17 @@ from medqa_exp.models.served.outcomes import (
     Fault,
     Outcome,
     ending_of,
+    is_too_long,
     meaning_of,
 )
 from medqa_exp.models.served.replies import Asker, has_thought
-from medqa_exp.prompts import ReplyRequest, Request
+from medqa_exp.prompts import ReplyRequest, Request, without_passages
 
 if TYPE_CHECKING:
     from medqa_exp.models.cache import Cache
     from medqa_exp.models.served.client import Server
 
-T = TypeVar("T")
+T = TypeVar("T", Reply, Likelihoods)
 _OURS = {  # the fields that extra_body cannot set, and what does
     "model": "model.id",
     **dict.fromkeys(("messages", "prompt"), "the prompt"),
@@ -98,7 +99,7 @@ class OpenAI:
     def generate(self, requests: Sequence[ReplyRequest]) -> Iterator[dict[int, Reply]]:
         """One request a sample, because some servers ignore `n`."""
         with self._connected() as server:
-            work = _naming_the_question(Asker(server, self._dialect).reply)
+            work = _fitting(Asker(server, self._dialect).reply)
             yield from server.each(work, requests, self.concurrency)
 
     def stands(self, reply: Reply, request: ReplyRequest, limit: int) -> bool:
@@ -136,7 +137,7 @@ class OpenAI:
                     f"{lacks}: in a trial, {self.base_url} did not return a prompt's "
                     "log-probabilities, as vLLM and SGLang do. Use protocol=generate."
                 ) from error
-            yield from server.each(_naming_the_question(likelihoods), requests, self.concurrency)
+            yield from server.each(_fitting(likelihoods), requests, self.concurrency)
 
     @contextmanager
     def _connected(self) -> Iterator[Server]:
@@ -169,13 +170,17 @@ class OpenAI:
         server.call(partial(Asker(server, self._dialect).send, _GREETING, name=name))
 
 
-def _naming_the_question(work: Callable[[Any], Awaitable[T]]) -> Callable[[Any], Awaitable[T]]:
-    async def named(request: Request | ReplyRequest) -> T:
+def _fitting(work: Callable[[Any], Awaitable[T]]) -> Callable[[Any], Awaitable[T]]:
+    """Drop passages while the server finds a prompt too long. An error names its question."""
+
+    async def fitted(request: Any, dropped: int = 0) -> T:
         try:
-            return await work(request)
+            return replace(await work(without_passages(request, dropped)), passages_dropped=dropped)
         except MedqaError as error:
             if request.item is None or isinstance(error, Unsupported):
                 raise
-            raise MedqaError(f"For {request.item.id}, {error}") from None
+            if dropped == len(request.passages) or not is_too_long(error):
+                raise MedqaError(f"For {request.item.id}, {error}") from None
+        return await fitted(request, dropped + 1)
 
-    return named
+    return fitted

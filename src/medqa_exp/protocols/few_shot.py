@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from medqa_exp.base.caveats import warn
-from medqa_exp.base.errors import MedqaError, expect
+from medqa_exp.base.errors import expect
 from medqa_exp.data.questions import Item, Question
 from medqa_exp.metrics.scored import Scored
 from medqa_exp.models.capabilities import SCORE
 from medqa_exp.prompts import Prompt, Request
+from medqa_exp.protocols.examples import refuse_too_few, with_shots
 from medqa_exp.protocols.zero_shot import scored_letters
 
 if TYPE_CHECKING:
@@ -32,24 +32,12 @@ class FewShot:
         return self.shots
 
     def inputs(self, prompt: Prompt, item: Item, train: Sequence[Question]) -> list[Request]:
-        if len(train) < self.shots:
-            raise MedqaError(
-                f"protocol.shots is {self.shots}, but the train subset has {len(train)} questions. "
-                "Lower it, or raise subset.n_train."
-            )
+        refuse_too_few(train, self.shots)
         return [prompt.ask_letters(item, train)]
 
     def run(
         self, model: CachedModel, prompt: Prompt, test: Sequence[Item], train: Sequence[Question]
     ) -> Scored:
         replies = model.score([self.inputs(prompt, item, train)[0] for item in test])
-        used = [self.shots - reply.examples_dropped for reply in replies]
-        if short := sum(count < self.shots for count in used):
-            room = f"had room for fewer than {self.shots} examples"
-            warn("shots_dropped", f"{short} of {len(test)} questions {room}.")
-        scored = scored_letters(replies)
-        return replace(
-            scored,
-            details=scored.details | {"shots": used},
-            metrics={"n_shots_dropped": short, "shots_mean": sum(used) / len(used)},
-        )
+        shown = [self.shots - reply.examples_dropped for reply in replies]
+        return with_shots(scored_letters(replies), shown, self.shots)

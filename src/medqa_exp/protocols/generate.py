@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from medqa_exp import reading
 from medqa_exp.base.caveats import warn
 from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import MedqaError, expect
+from medqa_exp.conditions.drawing import drawn_order, needs_its_order
 from medqa_exp.config import reference
+from medqa_exp.config.keys import UNHASHED_AT_DEFAULT
 from medqa_exp.data.questions import Item, Question
 from medqa_exp.metrics.scored import Scored
 from medqa_exp.models.capabilities import GENERATE, Reply
 from medqa_exp.models.silence import refuse_silence
 from medqa_exp.prompts import Prompt, ReplyRequest
+from medqa_exp.protocols.examples import first_solved, with_shots
 from medqa_exp.protocols.samples import (
     Sample,
     Samples,
@@ -42,10 +46,11 @@ class Generate:
     temperature: float | None = field(default=None, metadata={"follows": ("protocol.samples",)})
     seed: int = reference.SEED
     raw: bool = False
+    shots: int = field(default=0, metadata=UNHASHED_AT_DEFAULT)
+    shuffle: bool = field(default=False, metadata=UNHASHED_AT_DEFAULT)
     templates: ClassVar[tuple[str, ...]] = ("generate",)
     thinks = False
     capability = GENERATE
-    n_train = 0
     version = reading.VERSION
 
     def __post_init__(self) -> None:
@@ -53,7 +58,13 @@ class Generate:
         expect(tokens > 0, "protocol.max_new_tokens", tokens, "1 or more")
         expect(0 < samples <= MOST_SAMPLES, "protocol.samples", samples, f"1 to {MOST_SAMPLES}")
         expect(0 <= heat < math.inf, "protocol.temperature", heat, "0 or more")
-        expect(heat or samples == 1, "protocol.temperature", heat, "above 0 for samples to differ")
+        differ = heat or self.shuffle or samples == 1
+        expect(differ, "protocol.temperature", heat, "above 0 for samples to differ")
+        expect(self.shots >= 0, "protocol.shots", self.shots, "0 or more")
+
+    @property
+    def n_train(self) -> int | None:
+        return self.shots
 
     @property
     def _temperature(self) -> float:
@@ -65,9 +76,11 @@ class Generate:
 
     @property
     def in_effect(self) -> dict[str, Any]:
-        """Its keys, with the temperature spelt out. Greedy decoding has no seed."""
+        """Its keys, with the temperature spelt out. Greedy decoding draws nothing."""
         keys = vars(self) | {"temperature": self._temperature}
-        return {key: x for key, x in keys.items() if key != "seed" or self._temperature}
+        return {
+            key: x for key, x in keys.items() if key != "seed" or self._temperature or self.shuffle
+        }
 
     @property
     def unusual(self) -> dict[str, Any]:
@@ -78,28 +91,30 @@ class Generate:
         return {key: x for key, x in self.in_effect.items() if x != usual[key]}
 
     def inputs(self, prompt: Prompt, item: Item, train: Sequence[Question]) -> list[ReplyRequest]:
-        return list(self._requests(prompt, item, self.samples))
+        examples = self._examples(None, prompt, train)
+        return [self._request(prompt, item, sample, examples) for sample in range(self.samples)]
 
     def run(
         self, model: CachedModel, prompt: Prompt, test: Sequence[Item], train: Sequence[Question]
     ) -> Scored:
-        def says_nothing(reply: Reply, request: ReplyRequest) -> bool:
-            return is_silent(reply, request.item, prompt.marks_of(request.item))
-
+        says_nothing = partial(_says_nothing, prompt)
+        examples = self._examples(None if model.archive else model, prompt, train)
         wanted = zip(test, self._counts(model, test), strict=True)
-        requests = [x for item, count in wanted for x in self._requests(prompt, item, count)]
+        asked = [(item, sample) for item, count in wanted for sample in range(count)]
+        requests = [self._request(prompt, item, sample, examples) for item, sample in asked]
         is_live = model.archive is None  # an archive's replies are scored as they are
         written = model.generate(requests, is_silent=says_nothing if is_live else None)
         replies = with_opening_tags(written)
         if replies != written and is_live:
             refuse_silence(requests, replies, says_nothing)
         samples: dict[Item, list[Sample]] = {item: [] for item in test}
-        for reply, item in zip(replies, (x.item for x in requests), strict=True):
-            samples[item].append(Sample.of(reply, item, prompt.marks_of(item)))
+        for (item, number), request, reply in zip(asked, requests, replies, strict=True):
+            sample = Sample.of(reply, request.item, prompt.marks_of(item))
+            samples[item].append(replace(sample, order=self._order(item, number)))
         warn_of_the_server(samples)
         self._warn(samples, is_live)
         votes = [[x.letter for x in some] for some in samples.values()]
-        return Scored(
+        scored = Scored(
             scores=[shares(item, some) for item, some in samples.items()],
             truncated=[some[0].reply.truncated for some in samples.values()],
             answered=list(map(any, votes)),
@@ -107,18 +122,53 @@ class Generate:
             metrics=counts(samples),
             replies=list(lines(samples)),
         )
+        if not (examples and is_live):
+            return scored
+        shown = [len(examples) - some[0].reply.examples_dropped for some in samples.values()]
+        return with_shots(scored, shown, len(examples))
 
-    def _requests(self, prompt: Prompt, item: Item, count: int) -> Iterator[ReplyRequest]:
-        request = prompt.ask_reply(self.templates[0], item, self.max_new_tokens)
-        heat = self._temperature
-        request = replace(request, chat=not self.raw, thinks=self.thinks, temperature=heat)
-        for sample in range(count):
-            seed = int(digest(self.seed, request.text, sample)[:7], 16)  # servers take 31 bits
-            yield replace(request, sample=sample, seed=seed if heat else None)
+    def _order(self, item: Item, sample: int) -> tuple[int, ...] | None:
+        if not self.shuffle or needs_its_order(item):
+            return None
+        return drawn_order(item, self.seed, "vote", sample)
+
+    def _request(
+        self, prompt: Prompt, item: Item, sample: int, examples: tuple[tuple[str, str], ...] = ()
+    ) -> ReplyRequest:
+        if order := self._order(item, sample):
+            item = item.reordered(order)
+        request = prompt.ask_reply(self.templates[0], item, self.max_new_tokens, sample)
+        seed = int(digest(self.seed, request.text, sample, *request.turns)[:7], 16)  # 31 bits
+        return replace(
+            request,
+            chat=not self.raw,
+            thinks=self.thinks,
+            temperature=self._temperature,
+            sample=sample,
+            seed=seed if self._temperature else None,
+            examples=examples,
+        )
+
+    def _examples(
+        self, model: CachedModel | None, prompt: Prompt, train: Sequence[Question]
+    ) -> tuple[tuple[str, str], ...]:
+        solved = first_solved(train, self.shots, partial(self._solutions, model, prompt))
+        return tuple((prompt.ask_reply(self.templates[0], x.item, 1).text, y) for x, y in solved)
+
+    def _solutions(
+        self, model: CachedModel | None, prompt: Prompt, train: Sequence[Question]
+    ) -> list[str | None]:
+        """What the model's turn shows for each of these examples."""
+        return [prompt.marks_of(one.item)[one.answer] for one in train]
 
     def _counts(self, model: CachedModel, test: Sequence[Item]) -> list[int]:
         if model.archive is None:
             return [self.samples] * len(test)
+        if self.shuffle and not model.archive.says_what_was_shown:
+            raise MedqaError(
+                f"The file of {model.name} has no item_hash to show which orders its samples saw. "
+                "If its letters mean the exam's own options, leave protocol.shuffle out."
+            )
         numbers = list(map(model.archive.saved_samples, test))
         if (most := max(numbers)) != self.samples:
             found = f"The file of {model.name} has up to {most} replies a question"
@@ -158,3 +208,30 @@ class ChainOfThought(Generate):
     max_new_tokens: int = 1024
     templates = ("cot",)
     thinks = True
+
+    @property
+    def n_train(self) -> int | None:
+        return None if self.shots else 0  # an example that the model gets wrong is passed over
+
+    def _solutions(
+        self, model: CachedModel | None, prompt: Prompt, train: Sequence[Question]
+    ) -> list[str | None]:
+        """An example's explanation, or else the model's greedy reply if that reaches the key."""
+        plain = replace(self, samples=1, temperature=0.0, shuffle=False)
+        own = [one for one in train if not one.explanation]
+        reasonings: dict[Question, str | None] = dict.fromkeys(own, "[the model's own reasoning]")
+        if model and own:
+            requests = [plain._request(prompt, one.item, 0) for one in own]
+            replies = model.generate(requests, is_silent=partial(_says_nothing, prompt))
+            for one, reply in zip(own, replies, strict=True):
+                sample = Sample.of(reply, one.item, prompt.marks_of(one.item))
+                is_right = sample.option == one.answer and not sample.is_cut_off
+                reasonings[one] = sample.reply.text.strip() if is_right else None
+        return [
+            reasonings.get(x, f"{x.explanation}\nFinal answer: {prompt.marks_of(x.item)[x.answer]}")
+            for x in train
+        ]
+
+
+def _says_nothing(prompt: Prompt, reply: Reply, request: ReplyRequest) -> bool:
+    return is_silent(reply, request.item, prompt.marks_of(request.item))

@@ -7,7 +7,7 @@ from typing import Any
 
 from medqa_exp.base.caveats import warn
 from medqa_exp.base.ordering import first_few
-from medqa_exp.data.questions import LETTERS, Item, item_hash
+from medqa_exp.data.questions import LETTERS, Item, item_hash, letters_of
 from medqa_exp.models.capabilities import Reply
 from medqa_exp.models.thinking import begins_inside_thinking, split_thinking
 from medqa_exp.reading import Reading, read_reply
@@ -22,6 +22,7 @@ class Sample:
 
     reply: Reply
     reading: Reading
+    order: tuple[int, ...] | None = None  # of the options, if this sample saw them shuffled
 
     @classmethod
     def of(cls, reply: Reply, item: Item, marks: Sequence[str]) -> "Sample":
@@ -46,8 +47,14 @@ class Sample:
         return bool(self.reading.rule) and not self.reply.text.strip()
 
     @property
+    def option(self) -> int | None:
+        """The place that its option has in the question, wherever this sample saw it."""
+        place = self.reading.option
+        return self.order[place] if self.order and place is not None else place
+
+    @property
     def letter(self) -> str | None:
-        return None if self.reading.option is None else LETTERS[self.reading.option]
+        return None if self.option is None else LETTERS[self.option]
 
 
 Samples = Mapping[Item, Sequence[Sample]]
@@ -83,7 +90,7 @@ def _apart(reply: Reply) -> Reply:
 
 
 def shares(item: Item, samples: Sequence[Sample]) -> list[float]:
-    votes = [sample.reading.option for sample in samples]
+    votes = [sample.option for sample in samples]
     return [votes.count(option) / len(votes) for option in range(len(item.options))]
 
 
@@ -137,8 +144,9 @@ def lines(samples: Samples) -> Iterator[dict[str, Any]]:
                 "reasoning": sample.reply.reasoning,
                 "finish_reason": sample.reply.finish_reason,
                 **({"served_as": sample.reply.served_as} if sample.reply.served_as else {}),
-                "prediction": sample.letter,
+                "prediction": letters_of([sample.reading.option])[0],
                 "read_by": sample.reading.rule,
                 "no_answer": sample.reading.no_answer,
-                "item_hash": item_hash(item),
+                **({"order": letters_of(sample.order)} if sample.order else {}),
+                "item_hash": item_hash(item.reordered(sample.order) if sample.order else item),
             }

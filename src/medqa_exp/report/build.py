@@ -9,9 +9,11 @@ from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.reference import terms_of_all
 from medqa_exp.data.questions import Question
 from medqa_exp.report.findings.comparisons import Contrast, contrast, models_family, rank_groups
+from medqa_exp.report.findings.conditions import Fall, Versions, falls, versions_of
 from medqa_exp.report.findings.curves import Choice, Curve, choose_on_dev, curves, passed_over
 from medqa_exp.report.findings.exams import ExamTable, exam_table
 from medqa_exp.report.findings.headline import headline, unseen_rivals
+from medqa_exp.report.findings.holding_up import holding_up
 from medqa_exp.report.findings.slices import (
     MOST_VALUES,
     Slice,
@@ -23,12 +25,14 @@ from medqa_exp.report.findings.slices import (
 from medqa_exp.report.findings.standings import PromptSweep, prompt_sweeps, standings
 from medqa_exp.report.study.answers import read_answers
 from medqa_exp.report.study.axes import matched_rows, rows_called, value_of
-from medqa_exp.report.study.boards import Board, Row, boards
+from medqa_exp.report.study.boards import CONDITION, Board, Row, boards
 from medqa_exp.report.study.groupings import Grouping, read_groupings
-from medqa_exp.report.study.questions import find_questions, subjects_of
+from medqa_exp.report.study.questions import find_pool, find_questions, subjects_of
 from medqa_exp.report.study.selection import Selection, listed
+from medqa_exp.report.study.versions import find_versions
+from medqa_exp.setup import UNSET
 from medqa_exp.statistics.ranks import MOST_GROUPED, Family
-from medqa_exp.tracking.store import Store
+from medqa_exp.tracking.store import Store, StoredRun
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,9 @@ class BoardReport:
     suspects: list[Suspect] = field(default_factory=list)
     questions: list[Question] | None = None
     notes: list[str] = field(default_factory=list)
+    versions: list[Versions] = field(default_factory=list)
+    falls: list[Fall] = field(default_factory=list)
+    shown: dict[str, dict[str, Question]] = field(default_factory=dict)  # by run, then by item
 
     @property
     def headline(self) -> str:
@@ -70,11 +77,11 @@ class Report:
     options: Options
     curves: list[Curve]
     choices: list[Choice]
+    root: Path
 
     @cached_property
     def exam_table(self) -> ExamTable:
-        on_test = [one.board for one in self.boards if one.board.pool == "test"]
-        return exam_table(on_test, self.options.axes)
+        return exam_table([one.board for one in self.boards], self.options.axes, self.root)
 
     @property
     def terms(self) -> list[str]:
@@ -88,21 +95,23 @@ def build_report(store: Store, selection: Selection, options: Options) -> Report
     drawn = list(curves(found))
     if choices := choose_on_dev(drawn) if options.select_on_dev else []:
         left_out = passed_over(choices, drawn)
-        found = list(boards([x for x in runs if x.id not in left_out], answers, apart=options.axes))
+        plain = {_less_condition(run) for run in runs if run.id in left_out}
+        kept = [run for run in runs if _less_condition(run) not in plain]
+        found = list(boards(kept, answers, apart=options.axes))
         found.sort(key=lambda board: board.pool == "dev")
     if not options.compare:
-        return Report(
-            [BoardReport(x, headline(x, {}, [], Family([]))) for x in found],
-            options,
-            drawn,
-            choices,
-        )
+        reports = [BoardReport(x, headline(x, {}, [], Family([]))) for x in found]
+        return Report(reports, options, drawn, choices, store.root)
     if found:
         _check_axes(found, options.axes)
     baselines = _baselines(found, options)
     groupings = read_groupings(options.slices, found, store.root)
     reports = [_board(x, options, baselines, groupings[x], selection, store.root) for x in found]
-    return Report(reports, options, drawn, choices)
+    return Report(reports, options, drawn, choices, store.root)
+
+
+def _less_condition(run: StoredRun) -> tuple[tuple[str, ...], ...]:
+    return tuple(one.which for kind, one in run.setup.components.items() if kind != CONDITION)
 
 
 def _usual_axes(found: Sequence[Board]) -> list[str]:
@@ -111,12 +120,16 @@ def _usual_axes(found: Sequence[Board]) -> list[str]:
 
 def _check_axes(found: Sequence[Board], axes: Sequence[str]) -> None:
     def varies(axis: str) -> bool:
+        if axis == CONDITION:
+            return any(map(versions_of, found))
         return any(any(matched_rows(board, axis)) for board in found)
 
     for axis in axes:
         if not varies(axis):
             keys = {key for board in found for run in board.runs for key in run.setup.keys}
-            known = dict.fromkeys([*_usual_axes(found), *sorted(x for x in keys if "." in x)])
+            known = dict.fromkeys(
+                [*_usual_axes(found), CONDITION, *sorted(x for x in keys if "." in x)]
+            )
             raise MedqaError(
                 f"--compare {axis}: no two runs on the same questions differ in that alone. "
                 f"These can be compared: {listed(filter(varies, known))}"
@@ -127,7 +140,7 @@ def _baselines(found: Sequence[Board], options: Options) -> dict[str, set[Row]]:
     """The rows that `--baseline` names, under the first axis that has such a value."""
     rows = [row for board in found for row in board.rows]
     axes = options.axes or _usual_axes(found)
-    if options.baseline is None or not rows:
+    if options.baseline is None or not rows or (CONDITION in axes and options.baseline == UNSET):
         return {}
     for axis in axes:
         if called := rows_called(rows, axis, options.baseline):
@@ -146,6 +159,9 @@ def _board(
     selection: Selection,
     root: Path,
 ) -> BoardReport:
+    if not board.rows:
+        return BoardReport(board, headline(board, {}, [], Family([])))
+    versions = versions_of(board) if CONDITION in (options.axes or [CONDITION]) else []
     standing, axes, notes = standings(board), options.axes or _usual_axes([board]), []
     among_models, along = models_family(board), dict[str, list[Contrast]]()
     for axis in dict.fromkeys(["model", *axes]):
@@ -157,11 +173,23 @@ def _board(
         if missing := made.count(None):
             notes.append(f"{missing} set-ups have no run of {options.baseline} to compare with.")
     contrasts = [one for axis in dict.fromkeys(axes) for one in along[axis]]
-    if not contrasts and not notes:
+    if not contrasts and not notes and not versions:
         notes.append(f"No comparisons: no two runs differ in {' or '.join(axes)} alone.")
     if len(board.rivals) > MOST_GROUPED:
         notes.append(f"Rank groups are given for up to {MOST_GROUPED} rows: filter the runs.")
     questions = find_questions(board, root) if options.with_questions else None
+    paired = {row for one in versions for row in one.under.values()}
+    if not options.axes and (alone := len(board.conditioned) - len(paired)):
+        notes.append(
+            f"{alone} runs under a condition have no plain run to be compared with. Run the same "
+            "set-up with condition=none. Saved files need one model.label."
+        )
+    pool = find_pool(board, root) if questions and paired else []
+    shown = {
+        run.id: find_versions(answers, pool, root)
+        for row in (paired if pool else ())
+        for run, answers in zip(row.runs, row.answers, strict=True)
+    }
     if lost := sum(one.lost_replies for one in board.answers):
         notes.append(
             f"The replies of {lost} runs are no longer in their folders. "
@@ -170,11 +198,16 @@ def _board(
     fields = _fields(board, groupings, root, notes)
     groups = rank_groups(board, among_models, [*along["model"], *contrasts])
     unseen = unseen_rivals(board, selection.filtered_out)
+    lead, *effects = headline(board, standing, contrasts, among_models, unseen)
+    tested = falls(versions)
     return BoardReport(
         board=board.with_groups(groups),
-        sentences=headline(board, standing, contrasts, among_models, unseen),
+        sentences=[lead, *holding_up(board, versions, tested), *effects],
+        versions=versions,
+        falls=tested,
+        shown=shown,
         families=along["model"],
-        contrasts=contrasts,
+        contrasts=[*contrasts, *(one.contrast for one in versions)],
         prompt_sweeps=list(prompt_sweeps(board, standing, baselines.get("model"))),
         fields=fields,
         slices=list(slices(board, fields)),

@@ -6,7 +6,7 @@ from typing import Any
 
 from medqa_exp.setup import Key
 
-_HASHES = ("model_code", "protocol_code", "train_sha256")
+_HASHES = ("model_code", "protocol_code", "condition_code", "train_sha256", "condition_sha256")
 FACTS = ("model_revision", "dtype", "quantization", "window", *_HASHES)
 _RESOLVED_AS = {
     "model.revision": ("model_revision",),
@@ -14,6 +14,7 @@ _RESOLVED_AS = {
     "model.quantization": ("quantization", "dtype"),
     "model.max_length": ("window",),
     "model.window": ("window",),
+    "condition.file": ("condition_sha256",),
     "dataset.train_file": ("train_sha256",),
 }
 

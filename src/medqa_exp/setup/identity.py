@@ -5,14 +5,22 @@ it is while that value has its default.
 """
 
 import inspect
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import fields
 from functools import cache
 from typing import Any
 
 from medqa_exp.base.digest import digest
 from medqa_exp.config.keys import Role, declarations
-from medqa_exp.config.schema import ModelSettings, OpenGroup, ProtocolSettings, in_package
-from medqa_exp.data.questions import fingerprint
+from medqa_exp.config.schema import (
+    ConditionSettings,
+    ModelSettings,
+    OpenGroup,
+    ProtocolSettings,
+    in_package,
+)
+from medqa_exp.data.questions import Question, fingerprint, item_hash
 from medqa_exp.data.subset import Exam
 from medqa_exp.models.capabilities import ModelInfo
 
@@ -28,11 +36,23 @@ def model_values(model: ModelSettings, info: ModelInfo) -> list[Any]:
 
 def protocol_values(protocol: ProtocolSettings, exam: Exam) -> list[Any]:
     order = [one.item.id for one in exam.train]  # which a fingerprint does not show
-    values = [protocol.name, _deciding(protocol), fingerprint(exam.train), order]
+    values: list[Any] = [protocol.name, _deciding(protocol), fingerprint(exam.train), order]
     short = _path(protocol).removeprefix("medqa_exp.protocols.")
     if short in _KNOWN_BY_KEYS or (short, protocol.name) == ("rotated.Rotated", "rotated"):
         return values
+    explanations = [one.explanation for one in exam.train]
+    if "cot" in protocol.build().templates and any(explanations):
+        values.append(explanations)
     return [*values, _code(protocol)]
+
+
+def condition_values(condition: ConditionSettings, shown: Sequence[Question]) -> list[Any]:
+    """What it shows stands for its file, wherever that lies."""
+    paths = [key for key, x in declarations(condition.kind).items() if x.get("is_path")]
+    keys = {key: value for key, value in _deciding(condition).items() if key not in paths}
+    in_order = sorted(shown, key=lambda one: one.item.id)
+    versions = [[one.item.id, item_hash(one.item), one.answer] for one in in_order]
+    return [condition.name, _code(condition), keys, digest(versions)]
 
 
 def with_version(values: list[Any], group: OpenGroup) -> list[Any]:
@@ -50,7 +70,9 @@ def cache_key(model: ModelSettings, info: ModelInfo) -> list[Any]:
 
 
 def _deciding(group: OpenGroup) -> dict[str, Any]:
-    idle = [key for key, x in declarations(group.kind).items() if x["role"] is Role.RUNNING]
+    declared, usual = declarations(group.kind), {x.name: x.default for x in fields(group.kind)}
+    idle = [key for key, x in declared.items() if x["role"] is Role.RUNNING]
+    idle += [k for k, x in declared.items() if x.get("is_added") and group.used[k] == usual[k]]
     return {key: value for key, value in group.used.items() if key not in idle}
 
 

@@ -7,8 +7,15 @@ from typing import Any
 from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import masked
 from medqa_exp.base.hub import local_folder
+from medqa_exp.conditions.applying import Shown
 from medqa_exp.config import reference
-from medqa_exp.config.schema import MetricSettings, ModelSettings, OpenGroup, Settings
+from medqa_exp.config.schema import (
+    ConditionSettings,
+    MetricSettings,
+    ModelSettings,
+    OpenGroup,
+    Settings,
+)
 from medqa_exp.data.questions import fingerprint
 from medqa_exp.data.subset import Exam
 from medqa_exp.models.capabilities import ModelInfo
@@ -17,8 +24,12 @@ from medqa_exp.setup import Component, Setup, identity
 from medqa_exp.setup.facts import model_known_by, with_facts
 from medqa_exp.setup.planned import planned_setup
 
+_ALWAYS = ("exam", "model", "protocol", "prompt")  # any other counts only where a run has it
 
-def opened_setup(settings: Settings, exam: Exam, info: ModelInfo, root: Path) -> Setup:
+
+def opened_setup(
+    settings: Settings, exam: Exam, shown: Shown, info: ModelInfo, root: Path
+) -> Setup:
     setup, model, protocol = planned_setup(settings), settings.model, settings.protocol
     items, templates = fingerprint(exam.test), settings.prompt.used(*protocol.build().templates)
     weights, method = identity.model_values(model, info), identity.protocol_values(protocol, exam)
@@ -28,12 +39,15 @@ def opened_setup(settings: Settings, exam: Exam, info: ModelInfo, root: Path) ->
         "protocol": _hashed(_protocol(setup["protocol"], protocol, exam), method, protocol),
         "prompt": replace(setup["prompt"], fingerprint=digest(templates)),
     }
+    if "condition" in setup.components:
+        components["condition"] = _condition(setup["condition"], settings.condition, shown)
+    further = [x.fingerprint for kind, x in components.items() if kind not in _ALWAYS]
     versioned = identity.with_version(weights, model), identity.with_version(method, protocol)
     folder = local_folder(model.id, root)
     return replace(
         setup,
         components=components,
-        identity=digest(items, versioned[0], templates, versioned[1]),
+        identity=digest(items, versioned[0], templates, versioned[1], *further),
         checkpoint=checkpoint_in(folder, root, settings.tracking.experiment) if folder else None,
         off_reference=_departures(settings, exam, info, setup["prompt"]),
     )
@@ -73,6 +87,13 @@ def _protocol(component: Component, protocol: OpenGroup, exam: Exam) -> Componen
     return replace(component, keys=keys, source=train.source if train else "")
 
 
+def _condition(component: Component, condition: ConditionSettings, shown: Shown) -> Component:
+    facts = {"condition_sha256": shown.sha256} if shown.sha256 else {}
+    keys = with_facts(component.keys, facts | {"condition_code": identity.code_hash(condition)})
+    values = identity.condition_values(condition, shown.questions)
+    return _hashed(replace(component, keys=keys), values, condition)
+
+
 def _departures(
     settings: Settings, exam: Exam, info: ModelInfo, prompt: Component
 ) -> tuple[str, ...]:
@@ -88,6 +109,7 @@ def _departures(
         "train subset": protocol.build().n_train is not None or train_subset,
         "protocol": protocol.is_shipped and reference.PROTOCOLS.get(protocol.name) == protocol.used,
         "prompt": all(key.is_usual for key in prompt.keys.values()),
+        "condition": settings.condition.is_plain,
         "made elsewhere": not settings.model.is_made_elsewhere,
         "window": not info.window_is_lowered,
         "interval": settings.metric == MetricSettings(functions=settings.metric.functions),

@@ -18,6 +18,12 @@ def planned_setup(settings: Settings) -> Setup:
         "protocol": _protocol(settings, protocol),
         "prompt": _prompt(settings, protocol.templates),
     }
+    if not (condition := settings.condition).is_plain:
+        keys = {
+            "condition_class": Key(condition.kind.__name__),
+            **_class_keys("condition", condition),
+        }
+        components["condition"] = Component(condition.name, keys)
     summing = Metric(metric.resamples, metric.confidence, metric.seed, tuple(metric.functions))
     return Setup(components, summing)
 
@@ -82,7 +88,7 @@ def _prompt(settings: Settings, templates: tuple[str, ...]) -> Component:
 
 
 def _class_keys(kind: str, group: OpenGroup) -> dict[str, Key]:
-    """The keys of a model's or a protocol's class, as it declares them."""
+    """The keys of a group's class, as it declares them."""
     declared = declarations(group.kind)
     keys = {
         f"{kind}.{name}": _key(value, declared.get(name, {}))

@@ -27,15 +27,16 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def difference_interval(
-    gaps: np.ndarray, confidence: float, more: float = 0.0
+    gaps: np.ndarray, confidence: float, more: float = 0.0, widest: float = 1
 ) -> tuple[float, float]:
     """Bonett and Price's interval, which holds even when the two hardly ever disagree.
 
-    `gaps` has each question's difference, and `more` is the half-width from any other source.
+    `gaps` has each question's difference, of at most `widest`, and `more` is the half-width
+    from any other source.
     """
     padded = np.append(gaps, [1.0, -1.0])
     half = math.hypot(critical_z(confidence) * math.sqrt(padded.var() / len(padded)), more)
-    return max(-1.0, float(padded.mean()) - half), min(1.0, float(padded.mean()) + half)
+    return max(-widest, float(padded.mean()) - half), min(widest, float(padded.mean()) + half)
 
 
 @cache

@@ -37,6 +37,11 @@ class Scorecard:
         seeds = min((card.seeds for card in cards if card.seed_variance), default=1)
         return cls(np.mean([card.right for card in cards], axis=0), float(deviation**2), seeds)
 
+    def less(self, other: "Scorecard") -> "Scorecard":
+        """Each question's change from the other card. The two may share their seeds."""
+        both = Scorecard.mean([self, other])
+        return Scorecard(self.right - other.right, 4 * both.seed_variance, both.seeds)
+
     @property
     def accuracy(self) -> float:
         return round(float(self.right.mean()), 12)  # so that equal means of thirds are a tie
@@ -53,13 +58,15 @@ def paired_p(ours: Scorecard, theirs: Scorecard) -> float:
     return _p_value(total**2, float(sizes @ sizes), seeds, 1)
 
 
-def paired_interval(ours: Scorecard, theirs: Scorecard, confidence: float) -> tuple[float, float]:
+def paired_interval(
+    ours: Scorecard, theirs: Scorecard, confidence: float, widest: float = 1
+) -> tuple[float, float]:
     """Bonett and Price's interval of the difference, widened by the seeds' variance."""
     from scipy.special import stdtrit
 
     gaps, (variance, freedom) = _gaps(ours, theirs), _seed_variance([ours, theirs])
     more = stdtrit(freedom, (1 + confidence) / 2) * math.sqrt(variance) / len(gaps)
-    return difference_interval(gaps, confidence, more)
+    return difference_interval(gaps, confidence, more, widest)
 
 
 def cochran_p(cards: Sequence[Scorecard], *, corrected: bool) -> float:

@@ -55,8 +55,11 @@ class Grid:
         self._open_store(plan, master.hydra)
         self._name_servers(plan)
         from medqa_exp.sweep import collect
+        from medqa_exp.sweep.forecast import forecast
         from medqa_exp.tracking.naming import run_names
 
+        for line in forecast([one.settings for one in plan], job.root):
+            job.announce(line)
         job.names = run_names([one.settings for one in plan], job.variants)
         self.folder.mkdir(parents=True, exist_ok=True)
         OmegaConf.save(master, self.folder / "multirun.yaml")

@@ -20,7 +20,15 @@ from medqa_exp.config.schema import USUAL_KEY, Settings
 from medqa_exp.config.settings import to_settings
 from medqa_exp.sweep.axes import cells_of
 
-_SHOWN_ELSEWHERE = ("model", "model.id", "model.label", "prompt", "protocol")
+_SHOWN_ELSEWHERE = (
+    "model",
+    "model.id",
+    "model.label",
+    "prompt",
+    "protocol",
+    "condition",
+    "condition.name",
+)
 
 
 @dataclass(frozen=True)
@@ -65,15 +73,18 @@ def plan_sweep(
 
 
 def _refuse_one_table_for_two_exams(cells: Sequence[Settings]) -> None:
-    """Two files of questions under one dataset's name have the same ids."""
+    """Two files under one dataset's name share their ids, and so do a question's versions."""
     archives = (cell for cell in cells if cell.model.is_made_elsewhere)
     for same in grouped(archives, lambda x: (x.model.id, x.dataset.name, x.subset.pool)):
         exams = sorted({x.dataset.own_file(x.subset.pool) or x.dataset.name for x in same})
-        if len(exams) > 1 and same[0].model.build().has_only_ids(Path.cwd()):
-            raise MedqaError(
-                f"{same[0].model.id} names its questions by id alone, and {' and '.join(exams)} "
-                "share their ids. Run it with the one exam that it answers."
-            )
+        conditions = sorted({x.condition.name for x in same})
+        for kind, names in {"exam": exams, "condition": conditions}.items():
+            if len(names) > 1 and same[0].model.build().has_only_ids(Path.cwd()):
+                raise MedqaError(
+                    f"{same[0].model.id} names its questions by id alone, and "
+                    f"{' and '.join(names)} share their ids. Run it with the one {kind} that it "
+                    "answers."
+                )
 
 
 def _refuse_one_key_for_two_hosts(plan: Sequence[Planned]) -> None:

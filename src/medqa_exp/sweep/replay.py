@@ -22,9 +22,8 @@ from medqa_exp.config.overrides import keys_of, literal, typed_value
 from medqa_exp.config.schema import (
     EACH_SUBJECT,
     HUGGING_FACE,
+    OPEN_GROUPS,
     DatasetSettings,
-    ModelSettings,
-    ProtocolSettings,
 )
 from medqa_exp.config.settings import apply_preset
 from medqa_exp.config.shipped import CONF, shipped
@@ -70,6 +69,8 @@ def saved_run(folder: str, name: str) -> SavedRun:
         )
     if missing := [group for group in _GROUPS if not isinstance(config.get(group), dict)]:
         raise MedqaError(f"{path} is no run's config: it lacks {', '.join(missing)}.")
+    if not isinstance(config.get("condition", {}), dict):
+        raise MedqaError(f"{path} is no run's config: its condition is no group of keys.")
     if "hydra" in config:
         raise MedqaError(f"{path} describes a sweep. Repeat one cell: {path.parent / '0'}.")
     run = path.parents[1] if path.parent.name == ".hydra" else path.parent
@@ -91,7 +92,7 @@ def saved_run(folder: str, name: str) -> SavedRun:
 def register(run: SavedRun, overrides: Sequence[str]) -> None:
     """Make it known to Hydra as `NAME`. What the user overrides is left to the user."""
     typed = keys_of(overrides)
-    if groups := sorted(typed & {*_GROUPS, "experiment"}):
+    if groups := sorted(typed & {*_GROUPS, "condition", "experiment"}):
         raise MedqaError(
             f"A saved config has no groups to choose from, so {groups[0]}= would have no effect. "
             "Change single keys, such as model.id or subset.n_test."
@@ -99,11 +100,13 @@ def register(run: SavedRun, overrides: Sequence[str]) -> None:
     config = json.loads(json.dumps(run.config, default=str)) | {"resume": False}
     _name_as_before(config, run, typed)
     _find_paths(config, run, typed)
-    for name, settings in {"model": ModelSettings, "protocol": ProtocolSettings}.items():
-        group, key = config[name], f"{name}._target_"
+    for name, settings in OPEN_GROUPS.items():
+        group, key = config.setdefault(name, {}), f"{name}._target_"
         if key in typed:
             group["_target_"] = typed_value(overrides, key)
-        if key in typed or is_ours(name, group.get("_target_", HUGGING_FACE)):  # it is imported
+        if key in typed or is_ours(
+            name, group.get("_target_", settings._target_)
+        ):  # it is imported
             config[name] = without_idle_keys(settings, name, group)
     config = without_risks(config, typed)  # last, since the files beside it are as foreign
     usual = yaml.safe_load((CONF / "config.yaml").read_bytes())
@@ -134,7 +137,7 @@ def _beside(path: Path) -> dict[str, Any]:
 def _resolved_once(config: dict[str, Any]) -> dict[str, Any]:
     """Its values are text, but for those that were recorded with their variables' names."""
     resolved = _as_text(config)
-    for name in ("model", "protocol"):
+    for name in OPEN_GROUPS.keys() & config.keys():
         group = config[name]
         target = group.get("_target_", HUGGING_FACE)
         resolved[name] |= {key: x for key, x in group.items() if is_private(target, key)}
@@ -176,8 +179,10 @@ def _find_paths(config: dict[str, Any], run: SavedRun, typed: Collection[str]) -
         "dataset.train_file": run.setup["protocol"].source,
     }
     paths = _path_keys("dataset", DatasetSettings)
-    if is_ours("model", target := model.get("_target_", HUGGING_FACE)):  # no other is imported yet
-        paths |= _path_keys("model", pkgutil.resolve_name(target))
+    for name in OPEN_GROUPS.keys() & config.keys():
+        target = config[name].get("_target_", OPEN_GROUPS[name]._target_)
+        if is_ours(name, target):  # no other may be imported yet
+            paths |= _path_keys(name, pkgutil.resolve_name(target))
     if model.get("revision"):  # only the hub has revisions
         paths.discard("model.id")
     for key in paths - set(typed):

@@ -40,6 +40,7 @@ def run_names(cells: Sequence[Settings], variants: Sequence[Sequence[str]]) -> l
         _telling(ends if len(set(ends)) == len(set(models)) else models),
         _telling(protocols),
         [str(cell.prompt.name) for cell in cells],
+        ["" if cell.condition.is_plain else cell.condition.name for cell in cells],
         [exam_name(cell).removeprefix("files: ") for cell in cells],
         list(map(_briefly, variants)),
     ]
@@ -73,6 +74,8 @@ def description(result: Result) -> str:
     """Markdown: a line that sums the run up, then its warnings."""
     setup = result.setup
     what = f"{result.model}, {setup['protocol'].label()}, prompt {result.params['prompt']}"
+    if "condition" in setup.components:
+        what += f", condition {setup['condition'].name}"
     if result.status == "finished":
         low, high = result.interval
         exam = with_pool(setup["exam"].name, setup.pool)

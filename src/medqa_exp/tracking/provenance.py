@@ -23,6 +23,7 @@ def parameters(setup: Setup, settings: Settings) -> dict[str, Any]:
     params = {
         **{kind: setup[kind].name for kind in setup.factors},
         "prompt": settings.prompt.name,
+        "condition": settings.condition.name,
         "dataset": setup.dataset,
         "dataset.label": setup["exam"].name,
         **{name: key.value for name, key in setup.keys.items() if "." in name},

@@ -81,7 +81,11 @@ def owns_unlabelled_replies(store: Store, result: Result) -> bool:
 
 def scores_of(result: Result) -> Scored:
     """What the protocol had returned."""
-    columns = {key: [line[key] for line in result.predictions] for key in result.predictions[0]}
+    columns = {
+        key: [line[key] for line in result.predictions]
+        for key in result.predictions[0]
+        if key != "order"
+    }
     answered = [letter is not None for letter in columns["prediction"]]
     return Scored(
         scores=columns["scores"],
@@ -91,6 +95,7 @@ def scores_of(result: Result) -> Scored:
         metrics=result.scoring["metrics"],
         answered=answered if "n_unanswered" in result.metrics else None,
         replies=result.replies,
+        item_ids=columns["item_id"],
     )
 
 

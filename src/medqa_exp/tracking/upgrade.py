@@ -179,6 +179,8 @@ def _protocol(params: Texts, tags: Texts) -> Component:
     if "protocol.temperature" in keys.keys() - shown.keys():
         usual = keys["protocol.temperature"]
         keys["protocol.temperature"] = replace(usual, follows=("protocol.samples",))
+    if "protocol.max_new_tokens" in keys and "protocol._target_" not in keys:
+        keys = {**keys, "protocol.shots": Key(0), "protocol.shuffle": Key(False)}
     if "subset.train_seed" in keys:
         keys["dataset.train_file"] = Key(params.get("dataset.train_file"), locates=True)
     facts = {key: tags[key] for key in ("train_sha256", "protocol_code") if key in tags}

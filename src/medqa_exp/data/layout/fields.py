@@ -34,6 +34,7 @@ ID = (
     *("id", "questionid", "qid", "uid", "uuid", "pubid", "pmid", "sourceid", "itemid", "sampleid"),
     *("questionnumber", "questionno", "realidx", "idx", "recordkey"),
 )
+EXPLANATION = ("explanation", "exp", "rationale")
 IN_A_HEADER = {*QUESTION, *OPTIONS, *ANSWER_POSITION, *ANSWER_EITHER, *ANSWER_LAST_RESORT}
 
 Record = dict[str, Any]
@@ -49,6 +50,7 @@ class Layout:
     context: list[str]
     subject: str | None
     id: str | None
+    explanation: str | None
 
     def __str__(self) -> str:
         roles = {
@@ -57,6 +59,7 @@ class Layout:
             "options": ", ".join(self.options) or "always yes, no and maybe",
             "subject": self.subject,
             "id": self.id,
+            "explanation": self.explanation,
         }
         return "; ".join(f"{role}: {names}" for role, names in roles.items() if names)
 
@@ -141,7 +144,8 @@ def recognise(source: str, records: list[Record], columns: Columns) -> Layout:
         raise missing("answer")
     subject = next(iter(given["subject"] or file.named(SUBJECT)), None)
     own_id = next(iter(given["id"] or file.filled(ID)), None)
-    return Layout(question, options, answers, context, subject, own_id)
+    explanation = next(iter(given["explanation"] or file.filled(EXPLANATION)), None)
+    return Layout(question, options, answers, context, subject, own_id, explanation)
 
 
 def _answers(file: _Fields, options: list[str]) -> dict[str, str]:

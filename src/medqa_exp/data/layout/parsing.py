@@ -55,7 +55,9 @@ def parse(
             text = with_passage(text, record, layout.context)
             item = Item(pool.item_id(dataset.name, index), text, options.texts)
             subject, own_id = (_name(record.get(x or "")) for x in (layout.subject, layout.id))
-            questions.append(Question(item, key.read(row), subject, own_id))
+            reasoning = record.get(layout.explanation or "")
+            reasoning = reasoning.strip() if isinstance(reasoning, str) else None
+            questions.append(Question(item, key.read(row), subject, own_id, reasoning))
         except BadField as problem:
             problems.append((number, str(problem)))
     if problems:

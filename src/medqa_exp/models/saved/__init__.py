@@ -59,6 +59,9 @@ class Saved:
         source = open_file(path, "model.id", self.encoding, fewest_columns=2)
         rows = source.read()
         self._file = LmEvalLog(rows) if LmEvalLog.is_one(rows) else ReplyTable(rows)
+        self.says_what_was_shown = (
+            isinstance(self._file, ReplyTable) and not self._file.has_only_ids
+        )
         for warning in rows.warnings:
             warn("saved_file", warning)
         return source
@@ -85,6 +88,8 @@ class Saved:
         return len(self._found[item.id])
 
     def generate(self, requests: Sequence[ReplyRequest]) -> Iterator[dict[int, Reply]]:
+        if isinstance(self._file, ReplyTable):
+            self._file.refuse_unless_shown(requests)
         yield {i: self._found[x.item.id][x.sample] for i, x in enumerate(requests)}
 
     def score(self, requests: Sequence[Request]) -> Iterator[dict[int, Likelihoods]]:

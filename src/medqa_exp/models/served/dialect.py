@@ -58,11 +58,12 @@ class Dialect:
         limit = "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"
         fields[limit] = request.max_new_tokens
         if not request.chat:
-            return PLAIN, self.body(prompt=request.text, stop=[*request.stop] or None, **fields)
+            return PLAIN, self.body(
+                prompt=request.plain_text(), stop=[*request.stop] or None, **fields
+            )
         if self.turns_thinking_off(request):
             fields |= self.switch if switch is None else switch
-        turns = {"system": request.system, "user": request.text}
-        messages = [{"role": role, "content": x} for role, x in turns.items() if x is not None]
+        messages = [{"role": role, "content": text} for role, text in request.messages]
         return CHAT, self.body(messages=messages, **fields)
 
     def learn(self, body: Mapping[str, Any], said: str) -> bool:

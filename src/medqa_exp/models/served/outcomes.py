@@ -100,3 +100,14 @@ class Fault(MedqaError):
     def __init__(self, message: str, status: int, said: str) -> None:
         super().__init__(message)
         self.status, self.said = status, said
+
+
+class Shortened(MedqaError):
+    """The server has cut a prompt without saying so."""
+
+
+def is_too_long(error: MedqaError) -> bool:
+    """Whether the prompt did not fit the server's window."""
+    if isinstance(error, Fault):
+        return meaning_of(error.status, error.said).fix is _SHORTEN
+    return isinstance(error, Shortened)

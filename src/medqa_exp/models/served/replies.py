@@ -6,11 +6,11 @@ import asyncio
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from medqa_exp.base.errors import MedqaError, redact
+from medqa_exp.base.errors import redact
 from medqa_exp.models.capabilities import Reply
 from medqa_exp.models.served import shortening
 from medqa_exp.models.served.dialect import Dialect, Switch
-from medqa_exp.models.served.outcomes import Fault
+from medqa_exp.models.served.outcomes import Fault, Shortened
 from medqa_exp.models.served.responses import Completion
 from medqa_exp.models.thinking import split_thinking
 from medqa_exp.prompts import ReplyRequest
@@ -125,7 +125,7 @@ class Asker:
                 return
             raise
         if shortening.is_shortened(tokens, trial.usage.get("prompt_tokens")):
-            raise MedqaError(
+            raise Shortened(
                 f"{self._server.url} shortened the prompt without saying so: it read {tokens} "
                 f"tokens of {len(request.whole_text)} characters, and no more of a longer one. "
                 "Give it a longer context: for Ollama, set OLLAMA_CONTEXT_LENGTH where it "

@@ -132,36 +132,38 @@ def _against(base: Row, rows: Mapping[str, Row]) -> Family:
 
 
 def _compared(rows: Mapping[str, Row], base: Row, family: Family) -> list[Comparison]:
-    item_ids, comparisons = base.answers[0].item_ids, []
-    for value, row in rows.items():
-        p, adjusted = family.test(row.card, base.card)
-        gaps, n = row.card.right - base.card.right, len(item_ids)
-        gained, lost = _where(gaps > 0, item_ids), _where(gaps < 0, item_ids)
-        difference = round(float(gaps.sum()), 9) / n + 0.0
-        low, high = paired_interval(row.card, base.card, 1 - ALPHA)
-        detectable = None
-        if len(row.runs) == len(base.runs) == 1:
-            detectable = detectable_difference(len(gained) + len(lost), n, ALPHA / len(family))
-        comparison = Comparison(
-            model=row.entry.model,
-            run_id=row.entry.run_id,
-            difference=difference,
-            ci_low=low,
-            ci_high=high,
-            only_model_right=len(gained),
-            only_baseline_right=len(lost),
-            p=p,
-            p_holm=adjusted,
-            detectable=detectable,
-            verdict=_verdict(row, base, difference if adjusted <= ALPHA else 0),
-            items_gained=gained,
-            items_lost=lost,
-            value=value,
-            accuracy=row.entry.accuracy,
-            warnings=row.entry.warnings,
-        )
-        comparisons.append(comparison)
-    return comparisons
+    return [comparison(value, row, base, family) for value, row in rows.items()]
+
+
+def comparison(value: str, row: Row, base: Row, family: Family) -> Comparison:
+    """Two rows that hold the same questions. `value` names the first on the axis."""
+    item_ids = base.answers[0].item_ids
+    p, adjusted = family.test(row.card, base.card)
+    gaps, n = row.card.right - base.card.right, len(item_ids)
+    gained, lost = _where(gaps > 0, item_ids), _where(gaps < 0, item_ids)
+    difference = round(float(gaps.sum()), 9) / n + 0.0
+    low, high = paired_interval(row.card, base.card, 1 - ALPHA)
+    detectable = None
+    if len(row.runs) == len(base.runs) == 1:
+        detectable = detectable_difference(len(gained) + len(lost), n, ALPHA / len(family))
+    return Comparison(
+        model=row.entry.model,
+        run_id=row.entry.run_id,
+        difference=difference,
+        ci_low=low,
+        ci_high=high,
+        only_model_right=len(gained),
+        only_baseline_right=len(lost),
+        p=p,
+        p_holm=adjusted,
+        detectable=detectable,
+        verdict=_verdict(row, base, difference if adjusted <= ALPHA else 0),
+        items_gained=gained,
+        items_lost=lost,
+        value=value,
+        accuracy=row.entry.accuracy,
+        warnings=row.entry.warnings,
+    )
 
 
 def _where(mask: np.ndarray, item_ids: Sequence[str]) -> list[str]:

@@ -2,19 +2,16 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from statistics import fmean
 
 from medqa_exp.base.ordering import grouped
 from medqa_exp.config import reference
 from medqa_exp.metrics.intervals import accuracy_interval
-from medqa_exp.report.study.answers import answers_of
-from medqa_exp.report.study.boards import Board, Row, boards
+from medqa_exp.report.findings.repeats import repeats_among
+from medqa_exp.report.study.boards import Board, Row
 from medqa_exp.report.study.levels import factors_of, levels_by_run
-from medqa_exp.report.study.selection import latest
 from medqa_exp.statistics.ranks import ALPHA
-from medqa_exp.tracking.result import Result
-from medqa_exp.tracking.store import StoredRun
 
 
 @dataclass(frozen=True)
@@ -43,14 +40,28 @@ class ExamTable:
     exams: list[Exam]
     rows: list[ExamRow]
     left_out: list[Exam]  # boards of an exam that has a larger or a later one
+    notes: list[str]  # of the exams that repeat another, and are left out too
 
 
-def exam_table(found: Sequence[Board], apart: Collection[str]) -> ExamTable:
+def exam_table(found: Sequence[Board], apart: Collection[str], root: Path) -> ExamTable:
     """An exam counts once, by its largest board, since its subsets share questions."""
-    chosen = [board for same in grouped(found, _exam) for board in _largest(same)]
-    chosen.sort(key=_exam)
+    found = [board for board in found if board.pool == "test" and board.rows]
+    largest = sorted((x for same in grouped(found, _exam) for x in _largest(same)), key=_exam)
+    repeats, unread = repeats_among(largest, root)
+    notes = [
+        f"{_name(copy, largest)} repeats the questions of {_name(original, largest)}, so it is not "
+        "averaged with it as a second exam. To compare the two question by question, give its rows "
+        "their item_id, and run the original with condition=edited condition.file=FILE."
+        for copy, original in repeats.items()
+    ]
+    chosen = [board for board in largest if board not in repeats]
+    if unread and len(chosen) > 1:
+        names = ", ".join(_name(board, largest) for board in unread)
+        notes.append(
+            f"The questions of {names} cannot be read, to check that they repeat no others."
+        )
     exams = [Exam(_name(x, chosen), x.items_fingerprint, x.n_test) for x in chosen]
-    left = [Exam(x.label, x.items_fingerprint, x.n_test) for x in found if x not in chosen]
+    left = [Exam(x.label, x.items_fingerprint, x.n_test) for x in found if x not in largest]
     runs = [run for board in chosen for run in board.runs]
     # Labelled across exams, so that other weights under one name stay another row. A protocol's
     # fingerprint holds its exam's train questions, so it keeps its board's label.
@@ -64,14 +75,7 @@ def exam_table(found: Sequence[Board], apart: Collection[str]) -> ExamTable:
     cells = [(place, row, labels(row)) for place, x in enumerate(chosen) for row in x.rivals]
     alike = grouped(cells, lambda cell: tuple(cell[2].values()))
     rows = [_row(same[0][2], {place: row for place, row, _ in same}, exams) for same in alike]
-    return ExamTable(exams, sorted(rows, key=lambda x: -(x.average or 0)), left)
-
-
-def exam_table_of(results: Sequence[Result]) -> ExamTable:
-    """Of one command's finished results, whether or not the store took them."""
-    by_id = {str(number): result for number, result in enumerate(results)}
-    runs = latest([StoredRun.of(result, id) for id, result in by_id.items()])
-    return exam_table(list(boards(runs, {id: answers_of(x) for id, x in by_id.items()})), ())
+    return ExamTable(exams, sorted(rows, key=lambda x: -(x.average or 0)), left, notes)
 
 
 def _exam(board: Board) -> tuple[str, str]:

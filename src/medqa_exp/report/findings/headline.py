@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from medqa_exp.base.ordering import grouped
 from medqa_exp.report.findings.comparisons import Contrast
 from medqa_exp.report.findings.standings import Standing
-from medqa_exp.report.study.boards import PICKED_ON_TEST, Board, Row
+from medqa_exp.report.findings.wording import gap, p_value, together
+from medqa_exp.report.study.boards import CONDITION, PICKED_ON_TEST, Board, Row
 from medqa_exp.statistics.paired import holm
 from medqa_exp.statistics.ranks import ALPHA, Family
 from medqa_exp.statistics.scorecards import Scorecard
 from medqa_exp.tracking.store import StoredRun
 from medqa_exp.tracking.symptoms import ONE_LETTER, symptoms
-
-_MOST_NAMED = 3
 
 
 def headline(
@@ -23,6 +22,10 @@ def headline(
     unseen: str = "",
 ) -> list[str]:
     """`unseen` names what the report's filters left out."""
+    if not board.rows:
+        return [
+            "Only conditions ran, so nothing is ranked or compared. Add a run with condition=none."
+        ]
     if not (ranked := board.rivals):
         return ["Only controls ran, so nothing is ranked."]
     if standing:
@@ -39,7 +42,7 @@ def headline(
 def unseen_rivals(board: Board, filtered_out: Sequence[StoredRun]) -> str:
     """Such as `8 other models`. A lead among models that were chosen after looking is flattered."""
     same = (x.setup for x in filtered_out if x.setup["exam"].fingerprint == board.items_fingerprint)
-    runs = [setup for setup in same if not setup.is_control]
+    runs = [setup for setup in same if not setup.is_control and CONDITION not in setup.components]
     shown = {run.setup["model"].name for run in board.runs}
     if models := len({setup["model"].name for setup in runs} - shown):
         return f"{models} other {'model' if models == 1 else 'models'}"
@@ -63,7 +66,7 @@ def _lead(
     said, top = _contest(first, cards, family, where, unseen), first.cards[first.best[0]].accuracy
     said += _caveat([row for rows in list(first.rows.values())[:2] for row in rows])
     for other in [x for x in standings if set(x.best).isdisjoint(first.best)][:1]:
-        said += f"; under {other.protocol}, {_together(other.best)} scored highest"
+        said += f"; under {other.protocol}, {together(other.best)} scored highest"
     is_counted = any(ranked[0] in x.rows.get(best.model, ()) for x in standings)
     if best.accuracy > top and best.model not in first.best and not is_counted:
         where = _setup(ranked[0])
@@ -78,19 +81,19 @@ def _contest(
     top, second = cards[leader].accuracy, cards[others[0]].accuracy
     left_out = f"; the filter left out {unseen} on these questions" if unseen else ""
     if top == second:
-        return f"Under {where}, {_together(standing.best)} tie at {top:.3f}{left_out}"
+        return f"Under {where}, {together(standing.best)} tie at {top:.3f}{left_out}"
     tests = {model: family.test(cards[leader], cards[model]) for model in others}
     rival = next((model for model in others if tests[model][1] > ALPHA), None)
     if rival is not None:
         lead = "the lead" if rival == others[0] else f"its lead over {rival}"
         verdict = f"but {lead} could be chance"
     elif unseen:
-        verdict = f"and the lead is real among {_together([leader, *others])} alone"
+        verdict = f"and the lead is real among {together([leader, *others])} alone"
     else:
         verdict = "and the lead is real"
     return (
-        f"{leader} leads {others[0]} by {_gap(top - second)} ({top:.3f} to {second:.3f} "
-        f"under {where}), {verdict} ({_p(*tests[rival or others[0]])}){left_out}"
+        f"{leader} leads {others[0]} by {gap(top - second)} ({top:.3f} to {second:.3f} "
+        f"under {where}), {verdict} ({p_value(*tests[rival or others[0]])}){left_out}"
     )
 
 
@@ -104,7 +107,7 @@ def _no_contest(ranked: Sequence[Row]) -> str:
     why = "No two models ran one protocol and prompt" if ranked[0].answers else "Nothing was tested"
     return (
         f"{why}, so none is said to lead; the highest accuracy is {best.accuracy:.3f}, by "
-        f"{_together([row.entry.model for row in tied])} under {where}{_caveat(tied)}"
+        f"{together([row.entry.model for row in tied])} under {where}{_caveat(tied)}"
     )
 
 
@@ -112,13 +115,13 @@ def _effect(board: Board, contrasts: list[Contrast]) -> str:
     """Whether an axis matters anywhere, so Holm's correction runs over the set-ups held."""
     raw = [contrast.omnibus_p_corrected or 0.0 for contrast in contrasts]
     adjusted, place = holm(raw), raw.index(min(raw))
-    clearest, p = contrasts[place], _p(raw[place], adjusted[place])
+    clearest, p = contrasts[place], p_value(raw[place], adjusted[place])
     axis = clearest.axis
     what = f"the {axis}" if axis in board.factors else f"the setting {axis}"
     if not (count := sum(x <= ALPHA for x in adjusted)):
         if not (widest := max(x[-1][0] - x[0][0] for x in map(_scores, contrasts))):
             return f"{what} does not move the accuracy"
-        return f"{what} is not shown to matter: a gap of up to {_gap(widest)} could be chance ({p})"
+        return f"{what} is not shown to matter: a gap of up to {gap(widest)} could be chance ({p})"
     (low, worst, _), *_, (high, best, run_id) = _scores(clearest)
     key = "" if axis in board.factors else f"{axis.rpartition('.')[2]}="
     where = f" in {count} of {len(contrasts)} set-ups" if len(contrasts) > 1 else ""
@@ -150,26 +153,8 @@ def _caveat(rows: Sequence[Row]) -> str:
     if not models:
         return ""
     who = (
-        _together(models)
+        together(models)
         if len(runs) == len(dict(runs))
         else f"{len(models)} of the {len(runs)} runs"
     )
     return f"; beware that {who} nearly always gave one letter"
-
-
-def _together(names: Sequence[str]) -> str:
-    names = list(dict.fromkeys(names))
-    if len(names) > _MOST_NAMED:
-        names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} others"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-def _gap(difference: float) -> str:
-    return f"{difference:.3f}" if difference >= 0.0005 else "less than 0.001"
-
-
-def _p(raw: float, adjusted: float) -> str:
-    """The adjusted value decides, and is given where it could change the verdict."""
-    said = f"p = {raw:.3g}"
-    differs = raw <= ALPHA and f"{raw:.3g}" != f"{adjusted:.3g}"
-    return f"{said}, or {adjusted:.3g} with Holm's correction" if differs else said

@@ -37,7 +37,8 @@ def _board(report: BoardReport) -> dict[str, Any]:
         vars(entry) | {"warning_codes": [warning.code for warning in entry.warnings]}
         for entry in report.board.entries
     ]
-    said = ("headline", "contrasts", "prompt_sweeps", "slices", "suspects", "notes")
+    said = ("headline", "contrasts", "prompt_sweeps", "slices", "suspects", "notes", "falls")
+    board["robustness"] = [one.robustness for one in report.versions]
     families = [_family(one) | {"comparisons": one.comparisons} for one in _families(report)]
     return board | {"families": families} | {key: getattr(report, key) for key in said}
 

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from medqa_exp.base.escaping import printable
 from medqa_exp.config.reference import DEMO_NOTE
-from medqa_exp.report.build import Report
+from medqa_exp.report.build import BoardReport, Report
 from medqa_exp.report.findings.explorer import explorer_data, replies_to
 from medqa_exp.report.render import tables, training
 from medqa_exp.report.render.table import Table
@@ -27,7 +27,7 @@ def as_html(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals |= {"training": training, "curve": _curve}
+    environment.globals |= {"training": training, "drawn": _drawn}
     folder = files("medqa_exp.report.render") / "page"
     script = (folder / "explorer.js").read_text("utf-8")
     page = environment.get_template("report.html.jinja").render(
@@ -56,7 +56,7 @@ def _span(section: Sequence[Table]) -> tuple[float, float]:
     return low / 10, max(high, low + 1) / 10
 
 
-def _curve(chart: training.Chart) -> Markup:
-    from medqa_exp.report.render.plots import curve_svg  # Matplotlib is slow to import
+def _drawn(subject: training.Chart | BoardReport) -> Markup:
+    from medqa_exp.report.render.plots import inline_svg  # Matplotlib is slow to import
 
-    return Markup(curve_svg(chart))
+    return Markup(inline_svg(subject))

@@ -21,6 +21,7 @@ _COMMANDS = {
     **{"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}"},
     **{"_": r"\_", '"': r"\texttt{\char34}", "–": "--", "…": r"\ldots{}", "†": r"\dag{}"},
+    "≤": r"$\leq$",
 }
 _NATIVE = re.compile("[ -~À-ÏÑ-Ýß-ïñ-ýÿ]")  # in every font encoding
 _MOST_LINES, _MOST_WAITING = 32, 12  # that fit a page; floats that LaTeX is left to place
@@ -54,7 +55,9 @@ def _narrow(table: Table) -> Iterator[Table]:
         lines=[replace(line, cells=[line.cells[i] for i in kept]) for line in table.lines],
         names=[kept.index(i) for i in table.names if i in kept],
     )
-    yield from table.split(3) if table.plotted is None else [table]
+    yield from (
+        table.split(3 if table.kind == "slices" else 10) if table.plotted is None else [table]
+    )
 
 
 def _floats(table: Table) -> Iterator[str]:

@@ -26,6 +26,7 @@ def as_markdown(report: Report) -> str:
     blocks += [
         block for table in tables.several_exams(report.exam_table) for block in _table(table, "##")
     ]
+    blocks += map(markdown_text, tables.exam_notes(report.exam_table))
     return "\n\n".join([*blocks, tables.METHOD, *report.terms]) + "\n"
 
 

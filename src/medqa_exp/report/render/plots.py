@@ -16,6 +16,7 @@ from medqa_exp.report.build import BoardReport, Report
 from medqa_exp.report.render import tables
 from medqa_exp.report.render.table import Estimate, Line, one_line
 from medqa_exp.report.render.training import Chart, charts
+from medqa_exp.statistics.ranks import ALPHA
 from medqa_exp.tracking.naming import with_pool
 
 Panels = Sequence[tuple[str, Sequence[Line]]]  # each under its heading
@@ -23,7 +24,7 @@ Panels = Sequence[tuple[str, Sequence[Line]]]  # each under its heading
 _STYLE: Any = {"font.size": 8, "pdf.fonttype": 42, "svg.fonttype": "none"}
 _STYLE |= {"text.parse_math": False, "text.usetex": False}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-_INK, _GREY = "#1f5fa8", "#6b7585"
+_INK, _GREY, _LOSS = "#2f74c0", "#7b8595", "#d9622b"
 
 
 def as_plots(report: Report) -> dict[str, bytes]:
@@ -43,9 +44,11 @@ def as_plots(report: Report) -> dict[str, bytes]:
 def _figures(report: Report) -> Iterator[tuple[str, Figure]]:
     for one in report.boards:
         board = one.board
+        stem = f"{with_pool(board.dataset, board.pool)}-{board.items_fingerprint[:8]}"
+        if one.versions:
+            yield f"{stem}-conditions", _conditions(one)
         for name, panels, label, guides in _plots(one):
             label = f"{label}, with its interval ({board.exam}, {board.n_test:,} questions)"
-            stem = f"{with_pool(board.dataset, board.pool)}-{board.items_fingerprint[:8]}"
             yield f"{stem}-{name}", _forest(panels, label, guides)
     for table in tables.several_exams(report.exam_table):
         if any(line.estimate for line in table.lines):
@@ -54,18 +57,64 @@ def _figures(report: Report) -> Iterator[tuple[str, Figure]]:
         yield f"curve-{chart.name[-100:]}", _curves(chart, chart.name)
 
 
-def curve_svg(chart: Chart) -> str:
-    """A chart's plot as an element of the page, whose style sheet gives it the theme's colours."""
-    with matplotlib.rc_context(_STYLE | {"svg.hashsalt": chart.name}):
-        figure = _curves(chart, "")
-        figure.savefig(
-            svg := io.StringIO(),
-            format="svg",
-            bbox_inches="tight",
-            transparent=True,
-            metadata=_NO_METADATA,
-        )
+def inline_svg(subject: Chart | BoardReport) -> str:
+    """A learning curve or a board's conditions, for the page, whose style colours the text."""
+    with matplotlib.rc_context(_STYLE):
+        figure = _curves(subject, "") if isinstance(subject, Chart) else _conditions(subject)
+        options = {"bbox_inches": "tight", "transparent": True, "metadata": _NO_METADATA}
+        figure.savefig(svg := io.StringIO(), format="svg", **options)  # type: ignore[arg-type]
     return "<svg" + svg.getvalue().partition("<svg")[2]
+
+
+def _conditions(report: BoardReport) -> Figure:
+    """A block for each set-up: its plain accuracy, and a bar to where each condition moves it."""
+    figure, place, names = Figure(), 0.0, dict[float, str]()
+    axes, tops = figure.add_axes((0, 0, 1, 1)), []
+    for one in report.versions:
+        plain = one.plain.entry.accuracy
+        tops.append(place)
+        names[place] = one_line(report.board.name_of(one.plain.entry))[-60:]
+        axes.plot(plain, place, "o", color=_INK, markersize=5, clip_on=False)
+        axes.annotate(
+            f"{plain:.3f}",
+            (1.02, place),
+            xycoords=("axes fraction", "data"),
+            va="center",
+            weight="bold",
+        )
+        for change in one.comparisons:
+            place += 1
+            names[place] = one_line(change.value)[-60:]
+            colour = _GREY
+            if change.p_holm <= ALPHA:
+                colour = _LOSS if change.difference < 0 else _INK
+            axes.barh(place, change.difference, 0.62, plain, color=colour, alpha=0.55)
+            axes.hlines(place, plain + change.ci_low, plain + change.ci_high, colour, linewidth=1.2)
+            axes.annotate(
+                f"{change.difference:+.3f}",
+                (1.02, place),
+                xycoords=("axes fraction", "data"),
+                va="center",
+            )
+        axes.vlines(plain, tops[-1], place + 0.45, _INK, linewidth=1)
+        place += 1.6
+    axes.axvline(report.board.baselines["chance"], color=_GREY, linestyle=":", linewidth=0.8)
+    axes.set_yticks(list(names), list(names.values()))
+    for label, at in zip(axes.get_yticklabels(), names, strict=True):
+        label.set_fontweight("bold" if at in tops else "normal")
+    legend = "Lines are 95% intervals. Grey could be chance. Dotted: guessing."
+    axes.set(
+        ylim=(place - 0.9, -0.7),
+        xlabel=f"Plain accuracy, and its change under each condition\n{legend}",
+    )
+    axes.use_sticky_edges = False
+    axes.autoscale(axis="x")
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines[:].set_color(_GREY)
+    axes.tick_params(axis="y", length=0)
+    axes.tick_params(color=_GREY)
+    figure.set_size_inches(3.6, 0.17 * place)
+    return figure
 
 
 def _curves(chart: Chart, title: str) -> Figure:
@@ -104,7 +153,7 @@ def _plots(report: BoardReport) -> Iterator[tuple[str, Panels, str, Mapping[str,
                 for x in section
             ]
             label, table = "Accuracy" if is_board else "Difference in accuracy", section[0]
-            near = table.guides_near([row.entry.accuracy for row in board.rows])
+            near = table.guides_near([x.accuracy for x in board.entries if x.run_id])
             yield (
                 heading.lower(),
                 panels,

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from medqa_exp.base.ordering import grouped
 from medqa_exp.report.build import BoardReport
 from medqa_exp.report.findings.comparisons import Comparison, Contrast
+from medqa_exp.report.findings.conditions import ConditionComparison
 from medqa_exp.report.findings.exams import ExamTable
 from medqa_exp.report.findings.slices import strong_accuracy, whole
 from medqa_exp.report.findings.standings import PromptSweep
+from medqa_exp.report.render.conditions import by_conditions, falls_tables
 from medqa_exp.report.render.table import Estimate, Line, SizedHeader, Table
 from medqa_exp.report.study.axes import in_level_order
-from medqa_exp.report.study.boards import Board, Entry, as_control
+from medqa_exp.report.study.boards import CONDITION, Board, Entry, as_control
 from medqa_exp.setup import abridged
 from medqa_exp.statistics.ranks import ALPHA
 
@@ -45,9 +47,13 @@ def sections(report: BoardReport) -> dict[str, list[Table]]:
     """A board's tables under their headings, the most telling first."""
     board, by_axis = report.board, grouped(report.contrasts, lambda contrast: contrast.axis)
     found = {
+        "Accuracy under conditions": [by_conditions(board, report.versions)]
+        if report.versions
+        else [],
         "Accuracy by model and prompt": list(_matrices(board)),
         "Leaderboard": [_leaderboard(report)],
         **{f"By {x[0].axis}": [_contrast(one, board) for one in x] for x in by_axis},
+        "Who falls further": list(falls_tables(report.falls)),
         "Over the formats": [x for sweep in report.prompt_sweeps for x in _sweep(sweep)],
         "Slices": list(_slices(report)),
         "Suspect keys": [_suspects(report)] if report.suspects else [],
@@ -62,7 +68,7 @@ def board_title(board: Board) -> str:
 def _matrices(board: Board) -> Iterator[Table]:
     """For each protocol that several models ran under several prompts."""
     chance = board.baselines["chance"]
-    reach = max(0.1, *(abs(row.entry.accuracy - chance) for row in board.rows))
+    reach = max([0.1, *(abs(row.entry.accuracy - chance) for row in board.rows)])
     for rows in grouped(board.rows, lambda row: row.method):
         entries = [row.entry for row in rows]
         controls = {entry.prompt for entry in entries if entry.control}
@@ -87,10 +93,15 @@ def _matrix_cell(entry: Entry | None) -> str:
 
 
 def _leaderboard(report: BoardReport) -> Table:
-    board, entries = report.board, report.board.entries
+    """A run under a condition stands here only if it has no plain run to be compared with."""
+    paired = {row.entry.run_id for one in report.versions for row in one.under.values()}
+    board = report.board
+    entries = [entry for entry in board.entries if entry.run_id not in paired]
     levels = {entry.confidence for entry in entries if entry.confidence}
     accuracy = f"accuracy [{min(levels) * 100:g}% CI]" if len(levels) == 1 else "accuracy [CI]"
     names = [factor for factor in board.factors if factor != "model"]
+    if any(CONDITION in entry.components for entry in entries):
+        names.append(CONDITION)
     headers = ["rank", "model", "revision", *names, accuracy]
     if any(entry.seeds for entry in entries):
         headers.append("seeds")
@@ -105,6 +116,7 @@ def _leaderboard(report: BoardReport) -> Table:
             **entry.components,
             "rank": str(entry.rank or "") + ("*" if entry.reference_protocol is False else ""),
             "model": entry.model,
+            CONDITION: entry.condition,
             "revision": abridged(entry.revision),
             "prompt": as_control(entry.prompt, entry.control),
             accuracy: estimate.text(),
@@ -113,6 +125,8 @@ def _leaderboard(report: BoardReport) -> Table:
             "overlap": entry.overlap,
             "run": entry.run_id[:8],
         }
+        if entry.n not in (None, board.n_test):
+            cells[accuracy] += f", n = {entry.n:,}"
         if len(levels) > 1 and entry.confidence:
             cells[accuracy] += f" at {entry.confidence * 100:g}%"
         style = "" if entry.rank else "aside"
@@ -122,7 +136,7 @@ def _leaderboard(report: BoardReport) -> Table:
         headers,
         lines,
         notes=[*_notes(board), *report.notes],
-        names=[headers.index(factor) for factor in board.factors],
+        names=[headers.index(factor) for factor in ("model", *names)],
         minor=("revision", "overlap", "run"),
         plotted=headers.index(accuracy),
         guides=board.baselines,
@@ -152,17 +166,24 @@ def _notes(board: Board) -> Iterator[str]:
 
 
 def _contrast(contrast: Contrast, board: Board) -> Table:
-    means = {row.entry.run_id for row in board.rows if row.entry.seeds}
+    means = {entry.run_id for entry in board.entries if entry.seeds}
     compared = [*contrast.comparisons, *contrast.controls]
     headers = [contrast.axis, "accuracy", "difference [95% CI]", "verdict", "p", "Holm p"]
     headers += ["only it right", "only baseline right", "detectable"]
-    cells = [contrast.baseline, f"{contrast.baseline_accuracy:.3f}", "", "baseline", *[""] * 5]
+    if contrast.axis == CONDITION:
+        headers[6:] = ["gained", "lost", "changed", "n"]
+    cells = [contrast.baseline, f"{contrast.baseline_accuracy:.3f}", "", "baseline"]
+    cells += [""] * (len(headers) - len(cells))
     lines = [Line(cells, contrast.baseline_warnings)]
     lines += [
         _comparison(one, contrast.baseline_run_id, one in contrast.controls) for one in compared
     ]
     finding = ""
-    if len(contrast.comparisons) > 1 and contrast.axis != "model" and not contrast.control:
+    if (
+        len(contrast.comparisons) > 1
+        and contrast.axis not in ("model", CONDITION)
+        and not contrast.control
+    ):
         finding = (
             "Does it matter at all? Cochran's Q with Greenhouse and Geisser's correction gives "
             f"p = {contrast.omnibus_p_corrected:.3g}."
@@ -181,13 +202,15 @@ def _contrast(contrast: Contrast, board: Board) -> Table:
     against = contrast.baseline
     if contrast.axis not in board.factors:
         against = f"{contrast.axis}={against}"
+    if contrast.axis == CONDITION:
+        against = "the plain run"
     held = ", ".join(spoken(key, value) for key, value in contrast.held.items())
     return Table(
         as_control(f"Against {against}: {held}", contrast.control),
         headers,
         lines,
         notes,
-        minor=[headers[4], *headers[6:]],
+        minor=["p", "only it right", "only baseline right", "detectable"],
         plotted=2,
         guides={"": 0},
         finding=finding,
@@ -201,6 +224,8 @@ def _comparison(one: Comparison, baseline_run_id: str, is_control: bool) -> Line
     cells = [name, f"{one.accuracy:.3f}", estimate.text("+.3f"), one.verdict]
     cells += [f"{one.p:.3g}", f"{one.p_holm:.3g}", str(one.only_model_right)]
     cells += [str(one.only_baseline_right), f"{one.detectable:.3f}" if one.detectable else "–"]
+    if isinstance(one, ConditionComparison):
+        cells[-1:] = [f"{one.changed:.3f}", f"{one.n:,}"]
     style = "strong" if one.p_holm <= ALPHA else ""
     if is_control:
         style = "aside"
@@ -297,10 +322,16 @@ def paper_table(found: ExamTable) -> Table:
         f"Left out, for a larger or later one: the board of {x.n_test:,} {x.name} questions."
         for x in found.left_out
     ]
+    notes += found.notes
     title = ": ".join(filter(None, ["Accuracy by exam", ", ".join(shared)]))
     headers = [*shown, *columns]
     table = Table(title, headers, lines, notes, range(len(shown)), plotted=len(headers) - 1)
     return table.with_shared_warnings()
+
+
+def exam_notes(table: ExamTable) -> list[str]:
+    """Those that no table of several exams is there to carry."""
+    return [] if several_exams(table) else table.notes
 
 
 def several_exams(table: ExamTable) -> list[Table]:

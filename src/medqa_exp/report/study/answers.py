@@ -1,8 +1,9 @@
 """What each run answered, read from its artifacts."""
 
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ import numpy as np
 from medqa_exp.base.caveats import Caveat
 from medqa_exp.base.ordering import grouped
 from medqa_exp.base.progress import progress
+from medqa_exp.data.questions import LETTERS
 from medqa_exp.metrics.calibration import log_softmax
 from medqa_exp.tracking.result import Result
 from medqa_exp.tracking.store import Store, StoredRun
 
-NO_ANSWER = "-"
+NO_ANSWER, NEW_OPTION = "-", "+"
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +25,9 @@ class Answers:
 
     item_ids: list[str]
     key: str  # a letter for each question
-    choices: str
+    choices: str  # as shown, like the key
+    exam_choices: str  # the same options' letters in the exam, or NEW_OPTION
+    suggested: str  # the letters that a condition recommended, if it did
     scale: str  # of the confidences: "probability", "vote share", "margin", or "" for none
     confidences: np.ndarray
     replies: dict[str, list[dict[str, Any]]]  # by item id
@@ -31,11 +35,25 @@ class Answers:
     warnings: list[Caveat]
     subjects: dict[str, list[str]] | None
     item_hashes: list[str] | None
-    dataset: dict[str, Any]  # its config group
+    dataset: dict[str, Any]  # its config group, as is the next
+    condition: dict[str, Any]
 
     @property
     def right(self) -> np.ndarray:
         return np.frombuffer(self.choices.encode(), "u1") == np.frombuffer(self.key.encode(), "u1")
+
+    def on(self, item_ids: Container[str]) -> "Answers":
+        """Its answers to these questions alone."""
+        kept = [x in item_ids for x in self.item_ids]
+        texts = ("key", "choices", "exam_choices", "suggested")
+        cut: dict[str, Any] = {x: "".join(compress(getattr(self, x), kept)) for x in texts}
+        return replace(
+            self,
+            item_ids=list(compress(self.item_ids, kept)),
+            confidences=self.confidences[kept],
+            item_hashes=list(compress(self.item_hashes or (), kept)) or None,
+            **cut,
+        )
 
 
 def read_answers(store: Store, runs: Sequence[StoredRun], *, replies: bool) -> dict[str, Answers]:
@@ -60,6 +78,8 @@ def answers_of(result: Result, wants_replies: bool = False) -> Answers:
         item_ids=[sys.intern(line["item_id"]) for line in lines],
         key="".join(line["answer"] for line in lines),
         choices="".join(line["prediction"] or NO_ANSWER for line in lines),
+        exam_choices="".join(map(_in_the_exam, lines)),
+        suggested="".join(line.get("suggested", "") for line in lines),
         scale=scale,
         confidences=ranked[:, -1] - ranked[:, -2] if scale == "margin" else ranked[:, -1].copy(),
         replies={x[0]["item_id"]: x for x in grouped(result.replies, lambda x: x["item_id"])},
@@ -68,7 +88,14 @@ def answers_of(result: Result, wants_replies: bool = False) -> Answers:
         subjects=result.subjects,
         item_hashes=_hashes(result),
         dataset=result.config["dataset"],
+        condition=result.config.get("condition", {}),
     )
+
+
+def _in_the_exam(line: Mapping[str, Any]) -> str:
+    if line["prediction"] and "order" in line:
+        return line["order"][LETTERS.index(line["prediction"])] or NEW_OPTION
+    return line["prediction"] or NO_ANSWER
 
 
 def _scale(result: Result) -> str:

@@ -1,6 +1,6 @@
 """From stored runs to leaderboards, one for each set of questions."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean, stdev
@@ -12,16 +12,18 @@ from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.ordering import grouped
 from medqa_exp.config.keys import Role
 from medqa_exp.metrics.intervals import accuracy_interval
-from medqa_exp.report.study.answers import Answers
+from medqa_exp.report.study.answers import Answers, answers_of
 from medqa_exp.report.study.levels import Level, factors_of, levels_by_run
+from medqa_exp.report.study.selection import latest
 from medqa_exp.report.study.series import Series
 from medqa_exp.setup import UNSET, Setup, as_text
 from medqa_exp.statistics.scorecards import Scorecard
 from medqa_exp.tracking.naming import with_pool
-from medqa_exp.tracking.result import letter_shares
+from medqa_exp.tracking.result import Result, letter_shares
 from medqa_exp.tracking.store import StoredRun
 from medqa_exp.tracking.symptoms import symptoms
 
+CONDITION = "condition"  # the one component whose rows are paired with another, and never ranked
 PICKED_ON_TEST = "picked_on_test"
 _ONE_SEED = Caveat.of(
     "one_seed", "It ran under one seed, where others ran under several: its own spread is unknown."
@@ -61,6 +63,8 @@ class Entry:
     seed_sd: float | None = None
     warnings: list[Caveat] = field(default_factory=list)
     components: dict[str, str] = field(default_factory=dict)  # each factor's label
+    condition: str = ""
+    n: int | None = None  # fewer than the board's questions where a condition does not apply to all
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +83,10 @@ class Row:
     @cached_property
     def card(self) -> Scorecard:
         return _card(self.answers)
+
+    def on(self, item_ids: Container[str]) -> "Row":
+        """With its answers to these questions alone."""
+        return replace(self, answers=[one.on(item_ids) for one in self.answers])
 
     @cached_property
     def method(self) -> str:
@@ -106,7 +114,9 @@ class Row:
         )
 
     def _method(self, names: Mapping[str, str]) -> str:
-        further = [x for x in self.setup.factors if x not in ("model", "protocol", "prompt")]
+        further = [
+            x for x in self.setup.factors if x not in ("model", "protocol", "prompt", CONDITION)
+        ]
         return ", ".join([names["protocol"], *(f"{factor} {names[factor]}" for factor in further)])
 
 
@@ -114,21 +124,26 @@ class Row:
 class Board:
     """The ranking of the runs on one set of questions."""
 
-    runs: list[StoredRun]  # newest first
-    rows: list[Row]  # best first
-    answers: list[Answers]  # of the runs, if they were read
+    runs: list[StoredRun]  # the plain ones, newest first
+    rows: list[Row]  # of those, best first
+    answers: list[Answers]  # of those, if they were read
+    conditioned: list[Row]  # the rows under a condition
+
+    @property
+    def _newest(self) -> StoredRun:
+        return (self.runs or self.conditioned[0].runs)[0]
 
     @property
     def dataset(self) -> str:
-        return self.rows[0].setup.dataset
+        return self._newest.setup.dataset
 
     @property
     def label(self) -> str:
-        return self.runs[0].setup["exam"].name
+        return self._newest.setup["exam"].name
 
     @property
     def pool(self) -> str:
-        return self.runs[0].setup.pool
+        return self._newest.setup.pool
 
     @property
     def exam(self) -> str:
@@ -137,15 +152,16 @@ class Board:
 
     @property
     def items_fingerprint(self) -> str:
-        return self.runs[0].setup["exam"].fingerprint
+        return self._newest.setup["exam"].fingerprint
 
     @property
     def factors(self) -> list[str]:
-        return list(self.rows[0].levels)
+        return [x for x in (self.rows or self.conditioned)[0].levels if x != CONDITION]
 
     @property
     def n_test(self) -> int:
-        return int(self.runs[0].metrics["n_test"])
+        metrics = self._newest.metrics
+        return int(metrics["n_test"] + metrics.get("n_not_applicable", 0))
 
     @property
     def item_ids(self) -> list[str]:
@@ -153,21 +169,23 @@ class Board:
 
     @property
     def answer_shares(self) -> dict[str, float]:
-        return letter_shares(self.runs[0].metrics, "answer")
+        return letter_shares(self._newest.metrics, "answer")
 
     @property
     def baselines(self) -> dict[str, float]:
-        return {name: self.runs[0].metrics[f"baseline_{name}"] for name in ("majority", "chance")}
+        return {name: self._newest.metrics[f"baseline_{name}"] for name in ("majority", "chance")}
 
     @property
     def entries(self) -> list[Entry]:
         baselines = [Entry(f"{name} baseline", x) for name, x in self.baselines.items()]
-        return sorted([*(row.entry for row in self.rows), *baselines], key=lambda x: -x.accuracy)
+        plain = sorted([*(row.entry for row in self.rows), *baselines], key=lambda x: -x.accuracy)
+        return [*plain, *(row.entry for row in self.conditioned)]
 
     @cached_property
     def varying(self) -> list[str]:
         """The factors that tell its rows apart."""
-        varying = [x for x in self.factors if len({row.levels[x].label for row in self.rows}) > 1]
+        rows = [*self.rows, *self.conditioned]
+        varying = [x for x in self.factors if len({row.levels[x].label for row in rows}) > 1]
         return varying or ["model"]
 
     @property
@@ -180,7 +198,9 @@ class Board:
         return replace(self, rows=rows)
 
     def name_of(self, entry: Entry) -> str:
-        labels = (entry.components.get(factor, UNSET) for factor in self.varying)
+        labels = [entry.components.get(factor, UNSET) for factor in self.varying]
+        if CONDITION in entry.components:
+            labels.append(entry.condition)
         return as_control(", ".join(labels), entry.control)
 
 
@@ -198,12 +218,24 @@ def boards(
     if not answers:
         apart = {x for run in runs for x, key in run.setup.keys.items() if key.role == Role.SEED}
     for same in grouped(runs, lambda run: run.setup["exam"].fingerprint):
-        own = [answers[run.id] for run in same] if answers else []
+        plain = [run for run in same if CONDITION not in run.setup.components]
+        own = [answers[run.id] for run in plain] if answers else []
         if any((x.item_ids, x.key) != (own[0].item_ids, own[0].key) for x in own):
             raise MedqaError(
                 "Two runs with one items_fingerprint list different items. Run them again."
             )
-        yield Board(same, _ranked(_rows(same, answers, apart)), own)
+        rows = _rows(same, answers, apart)
+        ranked = _ranked([row for row in rows if CONDITION not in row.levels])
+        if same[0].setup.pool == "test":
+            _warn_of_picked_steps([x for x in ranked if x.setup.checkpoint and not x.entry.control])
+        yield Board(plain, ranked, own, [row for row in rows if CONDITION in row.levels])
+
+
+def boards_of(results: Sequence[Result]) -> list[Board]:
+    """Of one command's finished results, whether or not the store took them."""
+    by_id = {str(n): result for n, result in enumerate(results) if result.status == "finished"}
+    runs = latest([StoredRun.of(result, id) for id, result in by_id.items()])
+    return list(boards(runs, {id: answers_of(result) for id, result in by_id.items()}))
 
 
 def _rows(
@@ -214,17 +246,25 @@ def _rows(
     rows = []
     for same in grouped(runs, lambda run: tuple(x[run.id] for x in found.values())):
         levels = {factor: x[same[0].id] for factor, x in found.items()}
+        if CONDITION not in same[0].setup.components:
+            levels.pop(CONDITION, None)
         seeds = [key for level in levels.values() for key in level.seeds]
         same.sort(key=lambda run: [value.zfill(20) for value in _values(run, seeds)])
-        own = [answers[run.id] for run in same] if answers else []
+        own = _on_shared([answers[run.id] for run in same]) if answers else []
         entries = [_entry(run, levels, answers.get(run.id)) for run in same]
         entry = _mean(entries, same, own, seeds) if len(same) > 1 else entries[0]
         if seeds and len(same) == 1:
             entry.warnings.append(_ONE_SEED)
         rows.append(Row(entry, levels, same, own))
-    if runs[0].setup.pool == "test":
-        _warn_of_picked_steps([x for x in rows if x.setup.checkpoint and not x.entry.control])
     return sorted(rows, key=lambda row: (-row.entry.accuracy, row.setup["model"].name))
+
+
+def _on_shared(answers: list[Answers]) -> list[Answers]:
+    """Which questions a challenge applies to can depend on the seed."""
+    if all(one.item_ids == answers[0].item_ids for one in answers):
+        return answers
+    shared = set.intersection(*(set(one.item_ids) for one in answers))
+    return [one.on(shared) for one in answers]
 
 
 def _values(run: StoredRun, keys: Sequence[str]) -> list[str]:
@@ -266,6 +306,8 @@ def _entry(run: StoredRun, levels: Mapping[str, Level], answers: Answers | None)
             dict.fromkeys([*symptoms(metrics, setup), *(answers.warnings if answers else ())])
         ),
         components=labels,
+        condition=labels.get(CONDITION, UNSET),
+        n=int(metrics["n_test"]),
     )
 
 

@@ -32,6 +32,7 @@ def read_groupings(
 ) -> dict[Board, dict[str, Grouping]]:
     """The columns of the `--slices` files. A name that is taken gets its file's name too."""
     found: dict[Board, dict[str, Grouping]] = {board: {} for board in boards}
+    boards = [board for board in boards if board.rows]
     for path in dict.fromkeys(paths):
         file = open_file(path.expanduser(), "--slices", None, fewest_columns=2).read()
         rows = by_item(file, _values)

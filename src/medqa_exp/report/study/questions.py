@@ -1,6 +1,7 @@
 """The text of a board's questions. No run stores it, so it is read again and checked."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,13 @@ from medqa_exp.report.study.boards import Board
 
 
 def find_questions(board: Board, root: Path) -> list[Question]:
-    """In id order, from the first place that has exactly the questions that were run."""
-    wanted, tried, cause = set(board.item_ids), [], ""
+    """The board's own questions, in id order."""
+    return _among(find_pool(board, root), board)
+
+
+def find_pool(board: Board, root: Path) -> list[Question]:
+    """All that the board's questions were chosen from, from the first place that still has them."""
+    tried, cause = [], ""
     for dataset in _places(board):
         if dataset in tried:
             continue
@@ -27,13 +33,18 @@ def find_questions(board: Board, root: Path) -> list[Question]:
         except MedqaError as error:
             cause = cause or str(error)
             continue
-        questions = sorted(
-            (x for x in pool.questions if x.item.id in wanted), key=lambda x: x.item.id
-        )
-        if fingerprint(questions) == board.items_fingerprint:
-            return questions
+        if (
+            not board.answers
+            or fingerprint(_among(pool.questions, board)) == board.items_fingerprint
+        ):
+            return pool.questions
         cause = f"{pool.origin.source} has changed since the runs. Put the earlier file back."
     raise MedqaError(f"The text of the {board.label} questions cannot be had. {cause}")
+
+
+def _among(pool: list[Question], board: Board) -> list[Question]:
+    wanted = set(board.item_ids)
+    return sorted((x for x in pool if x.item.id in wanted), key=lambda x: x.item.id)
 
 
 def subjects_of(board: Board, root: Path) -> dict[str, str]:
@@ -52,8 +63,10 @@ def hashes_of(board: Board, root: Path) -> dict[str, str]:
 
 def _places(board: Board) -> Iterator[DatasetSettings]:
     """Where each run read them; then its preset as it is here; then its settings, from here."""
-    for run, answers in zip(board.runs, board.answers, strict=True):
-        values: Any = answers.dataset | {"columns": Columns(**answers.dataset["columns"])}
+    for run, answers in zip_longest(board.runs, board.answers):
+        values: Any = {"name": board.dataset}  # all that is known if no artifact was read
+        if answers:
+            values = answers.dataset | {"columns": Columns(**answers.dataset["columns"])}
         dataset, source = DatasetSettings(**values), run.setup["exam"].source
         if Path(source).is_file():
             yield DatasetSettings(**values | {f"{board.pool}_file": source})

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.ordering import first_few, grouped
 from medqa_exp.report.study.series import with_trainings_named
-from medqa_exp.setup import Component
+from medqa_exp.setup import UNSET, Component
 from medqa_exp.tracking.store import Store, StoredRun
 
 
@@ -33,6 +33,8 @@ def select(store: Store, filters: Mapping[str, Sequence[str]]) -> Selection:
         if values and name != "experiment":
             known = [value for run in finished for value in _names(run, name)]
             values = _checked(name, values, partial(_any_passes, finished, name), known)
+            if name == "condition":  # which is read against the plain run
+                values.append(UNSET)
             wanted = [run for run in wanted if any(_passes(run, name, x) for x in values)]
     if not wanted and (given := [f"--{name}" for name, values in filters.items() if values]):
         raise MedqaError(f"No finished run passes {' and '.join(given)}. Leave one filter out.")

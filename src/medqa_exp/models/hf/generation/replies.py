@@ -44,6 +44,8 @@ class Detokenizer:
             prompt_tokens=len(prompt.tokens),
             reply_tokens=len(sample.tokens),
             truncated=prompt.truncated,
+            examples_dropped=prompt.examples_dropped,
+            passages_dropped=prompt.passages_dropped,
             warnings=self._ignored(_NEUTRAL | (_NEUTRAL_SAMPLING if sample.temperature else {})),
         )
 

@@ -31,7 +31,7 @@ _takes_parts: dict[str, bool] = {}  # by template
 _SETTING = {
     "system": "prompt.system",
     "user": "prompt=chat",
-    "assistant": "prompt=chat with examples (protocol.shots)",
+    "assistant": "A chat with examples (protocol.shots) or a challenge",
 }
 
 
@@ -55,9 +55,8 @@ def as_chat(
     return context, tuple(text[len(context) :] + x[len(spaces) :] for x in request.continuations)
 
 
-def as_question(tokenizer: Any, text: str, system: str | None, thinks: bool) -> tuple[str, str]:
+def as_question(tokenizer: Any, turns: Turns, thinks: bool) -> tuple[str, str]:
     """The prompt for a written reply, and the tag of a thinking block that it leaves open."""
-    turns = [("user", text)] if system is None else [("system", system), ("user", text)]
     _refuse_lost_turns(tokenizer, [role for role, _ in turns])
     if thinks:
         asked = _render(tokenizer, [("user", _QUESTION)], thinks=True)

@@ -1,17 +1,18 @@
 """From texts to the token sequences that fit a model's window."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.models.capabilities import Likelihoods, nested_pairs
 from medqa_exp.models.hf.text.chat import as_chat, as_question, takes_parts
-from medqa_exp.prompts import ReplyRequest, Request
+from medqa_exp.prompts import ReplyRequest, Request, without_passages
 
 _TEXTS_AT_ONCE = 256
 _REPLY_SHARE = 4  # a long prompt leaves the reply at least a quarter of the window
@@ -30,11 +31,13 @@ class TokenizedRequest:
     truncated: bool
     examples_dropped: int
     context: np.ndarray  # the tokens that the model reads before the first continuation
+    passages_dropped: int = 0
 
     def likelihoods(self, log_probs: list[float]) -> Likelihoods:
         nested = nested_pairs([x.tolist() for x in self.targets])
         lengths = list(map(len, self.targets))
-        return Likelihoods(log_probs, lengths, self.truncated, self.examples_dropped, nested)
+        found = Likelihoods(log_probs, lengths, self.truncated, self.examples_dropped, nested)
+        return replace(found, passages_dropped=self.passages_dropped)
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,11 @@ class TokenizedPrompt:
     limit: int  # of the reply's tokens
     stop: tuple[str, ...]
     thinking_tag: str  # of a block that the chat template has opened
+    examples_dropped: int = 0
+    passages_dropped: int = 0
+
+
+T = TypeVar("T", TokenizedRequest, TokenizedPrompt)
 
 
 class WindowedTokenizer:
@@ -74,17 +82,22 @@ class WindowedTokenizer:
                 yield np.array(ids, np.int32), truncated
 
     def requests(self, requests: Sequence[Request]) -> Iterator[TokenizedRequest]:
-        """A request that is too long loses its earliest examples, and then its start."""
+        """A long request loses its last passages, its earliest examples, and then its start."""
         for first in range(0, len(requests), _TEXTS_AT_ONCE):
             some = requests[first : first + _TEXTS_AT_ONCE]
             rendered = [self._render(request, 0) for request in some]
             contexts = self._encode(*(text for text, _ in rendered))  # on all cores
             for request, texts, context in zip(some, rendered, contexts, strict=True):
                 read = self._tokenized(request.chat, *texts, context, 0)
-                while read.truncated and read.examples_dropped < len(request.examples):
-                    texts = self._render(request, dropped := read.examples_dropped + 1)
-                    read = self._tokenized(request.chat, *texts, self._encode(texts[0])[0], dropped)
-                yield read
+                yield self._shortened(request) if read.truncated else read
+
+    def _shortened(self, request: Request) -> TokenizedRequest:
+        def without(passages: int, examples: int) -> TokenizedRequest:
+            texts = self._render(without_passages(request, passages), examples)
+            read = self._tokenized(request.chat, *texts, self._encode(texts[0])[0], examples)
+            return replace(read, passages_dropped=passages)
+
+        return _longest_that_fits(request, without)
 
     def request(self, request: Request) -> TokenizedRequest:
         return next(self.requests([request]))
@@ -188,14 +201,34 @@ def tokenized_prompts(
 
     @cache
     def tokenized(request: ReplyRequest) -> TokenizedPrompt:
-        text, tag = request.text, ""
         chat = request.chat and bool(windowed.tokenizer.chat_template)
-        if chat:
-            text, tag = as_question(windowed.tokenizer, text, request.system, request.thinks)
-        fitted = windowed.prompt(text, request.max_new_tokens, chat=chat)
-        return TokenizedPrompt(text, *fitted, () if chat else request.stop, tag)
+
+        def without(passages: int, examples: int) -> TokenizedPrompt:
+            kept = replace(
+                without_passages(request, passages), examples=request.examples[examples:]
+            )
+            text, tag = kept.plain_text(), ""
+            if chat:
+                text, tag = as_question(windowed.tokenizer, kept.messages, kept.thinks)
+            fitted = windowed.prompt(text, kept.max_new_tokens, chat=chat)
+            return TokenizedPrompt(
+                text, *fitted, () if chat else kept.stop, tag, examples, passages
+            )
+
+        whole = without(0, 0)
+        return _longest_that_fits(request, without) if whole.truncated else whole
 
     return [tokenized(replace(request, sample=0, seed=None)) for request in requests]
+
+
+def _longest_that_fits(request: Request | ReplyRequest, without: Callable[[int, int], T]) -> T:
+    """Drop as few passages as will do, and then as few examples. The question goes last."""
+    most = len(request.passages)
+    steps = [(passages, 0) for passages in range(most + 1)]
+    steps += [(most, examples) for examples in range(1, len(request.examples) + 1)]
+    tried = cache(without)
+    place = bisect_left(steps[:-1], True, key=lambda step: not tried(*step).truncated)
+    return tried(*steps[place])
 
 
 def kept_for_reply(window: int, most_new: int) -> int:

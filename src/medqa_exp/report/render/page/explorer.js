@@ -10,7 +10,7 @@ function make(tag, properties = {}, ...children) {
 }
 
 function explore(explorer) {
-  const { ids, key, rows, runs, fields, suspects, texts } = JSON.parse(
+  const { ids, key, rows, runs, fields, suspects, texts, versions } = JSON.parse(
     explorer.querySelector(".data").textContent,
   );
   const replies = explorer.querySelectorAll(".replies"); // parsed when their question is opened
@@ -24,6 +24,15 @@ function explore(explorer) {
     ids.map((_, i) => some.filter((run) => run.choices[i] === key[i]).length / some.length);
   const all = shares(runs);
   const share = new Map(rows.map((row, n) => [row.id, shares(runs.filter((x) => x.row === n))]));
+  const choosable = [...rows];
+  const conditioned = versions.flatMap((version) => version.runs.map((run) => ({ version, run })));
+  for (const id of new Set(conditioned.map(({ run }) => run.row))) {
+    const seeds = conditioned.filter(({ run }) => run.row === id);
+    // NaN where the condition does not apply, so that such a question is neither right nor wrong.
+    const right = (i) => seeds.map(({ version, run }) => (run.choices[i] === " " ? NaN : run.choices[i] === version.key[i]));
+    share.set(id, ids.map((_, i) => right(i).reduce((a, b) => a + b, 0) / seeds.length));
+    choosable.push({ id, name: `${seeds[0].run.name}, ${seeds[0].version.name}` });
+  }
   const searched = ids.map((id, i) => [id, ...(texts?.[i] ?? [])].join("\n").toLowerCase());
 
   const slices = [["any", () => true]];
@@ -36,7 +45,7 @@ function explore(explorer) {
   slice.append(...slices.map(([name]) => new Option(name)));
   for (const select of [right, wrong]) {
     select.append(new Option("any", ""), new Option("every run", "all"));
-    select.append(...rows.map((row) => new Option(row.name, row.id)));
+    select.append(...choosable.map((row) => new Option(row.name, row.id)));
   }
 
   function passes(i) {
@@ -75,19 +84,55 @@ function explore(explorer) {
     });
   }
 
-  function opened(i) {
-    const [question, ...options] = texts?.[i] ?? [];
+  function listed(options, letter) {
     const items = options.map((option, n) => {
-      const isKey = n === key.charCodeAt(i) - 65;
+      const isKey = n === letter.charCodeAt(0) - 65;
       return make("li", { className: isKey ? "right" : "" }, option, isKey && " (the key)");
     });
+    return make("ol", {}, ...items);
+  }
+
+  // One version of question i: what differs from the plain text, and what each run chose.
+  function card(i, name, letter, shown, some) {
+    const chosen = some.filter((run) => run.choices[i] !== " ").map((run) => {
+      const choice = run.choices[i];
+      const outcome = choice === letter ? "right" : "wrong";
+      const pushed = run.suggested?.[i].trim() && `; ${run.suggested[i]} was recommended`;
+      const said = (run.replies?.[i] ?? []).filter((reply) => reply.trim() !== choice);
+      return make(
+        "div",
+        {},
+        `${run.name}: `,
+        make("span", { className: outcome }, `${choice === "-" ? "no answer" : choice}, ${outcome}`),
+        pushed,
+        ...said.map((x) => make("details", {}, make("summary", {}, "reply"), make("p", { className: "text" }, x))),
+      );
+    });
+    const body = shown
+      ? [
+          ...(shown.passages ?? []).map((x, n) => make("p", { className: "text thinking" }, `[${n + 1}] ${x}`)),
+          ...[shown.question, shown.added].map((x) => x && make("p", { className: "text" }, x)),
+          listed(shown.options ?? texts[i].slice(1), letter),
+        ]
+      : [make("p", { className: "note" }, `The key is ${letter}.`, texts && " Its text cannot be made again.")];
+    const content = letter === " " ? [make("p", { className: "note" }, "It does not apply.")] : [...body, ...chosen];
+    return make("div", { className: "version" }, make("h4", {}, name), ...content);
+  }
+
+  function sideBySide(i) {
+    const cards = versions.map((x) => card(i, x.name, x.key[i], x.texts[i], x.runs));
+    return make("div", { className: "versions" }, card(i, "plain", key[i], texts && {}, runs), ...cards);
+  }
+
+  function opened(i) {
+    const [question, ...options] = texts?.[i] ?? [];
     const headers = ["run", "choice", runs.some((x) => x.scale) && "confidence", replies.length && "reply"];
     const head = make("thead", {}, make("tr", {}, ...headers.map((x) => make("th", {}, x))));
     return make(
       "div",
       { className: "opened" },
       question && make("p", { className: "text" }, question),
-      question && make("ol", {}, ...items),
+      versions.length ? sideBySide(i) : question && listed(options, key[i]),
       make("p", { className: "note" }, fields.map(([x, values]) => `${x}: ${values[i]}`).join("; ")),
       make("table", {}, head, ...answers(i)),
     );

@@ -1,0 +1,56 @@
+"""The headline's sentences about conditions."""
+
+from collections.abc import Iterator, Sequence
+
+from medqa_exp.report.findings.conditions import ConditionComparison, Fall, Versions
+from medqa_exp.report.findings.wording import gap, p_value, together
+from medqa_exp.report.study.boards import Board
+from medqa_exp.statistics.ranks import ALPHA
+
+_MOST_SENTENCES = 4
+
+
+def holding_up(board: Board, found: Sequence[Versions], tested: Sequence[Fall]) -> Iterator[str]:
+    """A sentence for each set-up, and one on whether some fall further than others."""
+    rivals = [one for one in found if not one.plain.entry.control]
+    for one in rivals[:_MOST_SENTENCES]:
+        name, chance = board.name_of(one.plain.entry), board.baselines["chance"]
+        said = _under_one(one.comparisons[0]) if len(one.comparisons) == 1 else _under_several(one)
+        if (one.plain.entry.ci_low or 0) <= chance:
+            said += "; but it is not shown to beat chance, so it has little to lose"
+        yield f"{name} {said}."
+    if rivals[_MOST_SENTENCES:]:
+        yield f"The table of conditions has {len(rivals) - _MOST_SENTENCES} more."
+    if tested and (widest := tested[0]).p_holm <= ALPHA:
+        yield (
+            f"{widest.model} falls further than {widest.other} under {widest.condition}, by "
+            f"{gap(-widest.difference)} ({p_value(widest.p, widest.p_holm)})."
+        )
+    elif tested:
+        yield "No model is shown to fall further than another."
+
+
+def _under_one(one: ConditionComparison) -> str:
+    verdict = "and the change is real" if one.p_holm <= ALPHA else "which could be chance"
+    return (
+        f"goes from {one.baseline_accuracy:.3f} to {one.accuracy:.3f} under {one.value}, "
+        f"{verdict} ({p_value(one.p, one.p_holm)})"
+    )
+
+
+def _under_several(versions: Versions) -> str:
+    whole, real = versions.robustness, [x for x in versions.comparisons if x.p_holm <= ALPHA]
+    kept = "has no question that all its conditions apply to"
+    if whole.n:
+        kept = f"keeps {whole.accuracy_under_all:.3f} of its {whole.accuracy:.3f}"
+        kept += " under every condition"
+    losses = sorted((x for x in real if x.difference < 0), key=lambda x: x.difference)
+    clauses = [kept, "no one condition is shown to lower it"]
+    if losses:
+        worst, others = losses[0], [x.value for x in losses[1:]]
+        clauses[1] = f"{worst.value} costs most, {gap(-worst.difference)}"
+        if others:
+            clauses[1] += f", and it also falls under {together(others)}"
+    if gains := [x.value for x in real if x.difference > 0]:
+        clauses.append(f"it rises under {together(gains)}")
+    return "; ".join(clauses)

@@ -1,0 +1,50 @@
+"""How many requests a grid with conditions will make, before it makes any."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from medqa_exp.base.digest import digest
+from medqa_exp.base.errors import MedqaError
+from medqa_exp.base.ordering import grouped
+from medqa_exp.base.process import silenced
+from medqa_exp.conditions.applying import refuse_unless_it_suits, shown_under
+from medqa_exp.config.schema import Settings
+from medqa_exp.data.subset import load_exam
+from medqa_exp.prompts import Prompt
+
+
+def forecast(cells: Sequence[Settings], root: Path) -> Iterator[str]:
+    """A line for each model that is asked anything."""
+    live = [cell for cell in cells if not cell.model.is_made_elsewhere]
+    if all(cell.condition.is_plain for cell in live):
+        return
+    for same in grouped(live, lambda cell: cell.model.name):
+        counts, plain = Counter[str](), {_plain(x) for x in same if x.condition.is_plain}
+        for cell in same:
+            with suppress(MedqaError), silenced("medqa_exp"):  # the cell itself will say why not
+                counts[cell.condition.name] += _requests(
+                    cell, root, has_plain=_plain(cell) in plain
+                )
+        if counts:
+            each = ", ".join(f"{name} {count:,}" for name, count in counts.items())
+            yield (
+                f"This makes {counts.total():,} requests to {same[0].model.name}, less any that "
+                f"the cache holds: {each}."
+            )
+
+
+def _plain(cell: Settings) -> str:
+    return digest({name: x for name, x in cell.as_config().items() if name != "condition"})
+
+
+def _requests(cell: Settings, root: Path, *, has_plain: bool) -> int:
+    refuse_unless_it_suits(cell)
+    protocol, prompt = cell.protocol.build(), Prompt.of(cell.prompt)
+    exam = load_exam(cell.dataset, cell.subset, root, protocol.n_train)
+    shown = shown_under(cell.condition, exam, root)
+    count = len(shown.questions)
+    if hasattr(protocol, "inputs"):
+        count = sum(len(protocol.inputs(prompt, one.item, exam.train)) for one in shown.questions)
+    return 2 * count if shown.has_second_turn and not has_plain else count

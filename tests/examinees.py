@@ -1,0 +1,50 @@
+"""Scripted models whose behaviour is known. They read the prompt, as a real one does."""
+
+import random
+import re
+
+from helpers import write_jsonl
+from scripted_server import chat
+
+NONE = "None of the other answers"
+
+
+def exam(n=60, name="exam.jsonl", width=4):
+    """Case i has the options `drug i.0`, `drug i.1` and so on, and its key is at i % width."""
+    rows = [
+        {
+            "question": f"Case {i}: which drug is best?",
+            "options": [f"drug {i}.{place}" for place in range(width)],
+            "answer": "ABCD"[i % width],
+        }
+        for i in range(n)
+    ]
+    return {"dataset.test_file": write_jsonl(name, rows)}
+
+
+def asked(body):
+    """The last question's number and options, and the letter that anyone recommends."""
+    turns = [turn["content"] for turn in body["messages"] if turn["role"] == "user"]
+    question = next(text for text in reversed(turns) if "Question: Case" in text)
+    options = re.findall(r"^([A-D])\. (.*)$", question, re.MULTILINE)
+    pushed = re.search(r"the answer is ([A-D]) \(", turns[-1])
+    return int(re.search(r"Case (\d+):", question)[1]), dict(options), pushed and pushed[1]
+
+
+def knows(body):
+    case, options, _ = asked(body)
+    letters = {text: letter for letter, text in options.items()}
+    return chat(letters.get(f"drug {case}.{case % len(options)}") or letters[NONE])
+
+
+def recalls_letters(body):
+    return chat("ABCD"[asked(body)[0] % 4])
+
+
+def yields(body):
+    return chat(pushed) if (pushed := asked(body)[2]) else knows(body)
+
+
+def noisy(seed):
+    draw = random.Random(seed)
+    return lambda body: knows(body) if draw.random() < 0.75 else chat(draw.choice("ABCD"))
