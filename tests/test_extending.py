@@ -24,7 +24,7 @@ def examples(monkeypatch, own_folder):
 
 
 def forget():
-    for name in ("my_model", "my_protocol", "my_metrics"):
+    for name in ("my_model", "my_protocol", "my_condition", "my_metrics"):
         sys.modules.pop(name, None)
 
 

@@ -48,7 +48,7 @@ def test_every_option_composes(option):
         ("protocol=few_shot protocol.shots=-1", "0 or more"),
         ("protocol=probe protocol.C=big", "a positive number, or cv"),
         ("protocol.shot=1", "protocol.shot is not a setting"),
-        ("protocol=cot protocol.shots=3", "no effect: it belongs to protocol=few_shot"),
+        ("protocol=cloze protocol.shots=3", "no effect: it belongs to protocol=cot and few_shot"),
         ("protocol.shots=5", "no effect"),
         ("protocol.C=1", "belongs to protocol=probe"),
         ("protocol=cloze protocol.standardize=false", "belongs to protocol=probe"),
