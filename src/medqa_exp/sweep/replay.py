@@ -33,6 +33,7 @@ from medqa_exp.setup import Setup
 from medqa_exp.sweep.consent import is_ours, without_risks
 from medqa_exp.tracking.artifacts import setup_in
 from medqa_exp.tracking.result import RESULT, result_of
+from medqa_exp.tracking.upgrade import upgraded_config
 
 NAME = "replayed"
 _GROUPS = ("dataset", "subset", "model", "protocol", "prompt", "metric")
@@ -82,6 +83,7 @@ def saved_run(folder: str, name: str) -> SavedRun:
         raise MedqaError(f"The saved run in {run} is damaged. Fetch it again.") from error
     if pinned or (config["prompt"].get("name") and config == values.get("config")):
         config = _resolved_once(config)
+    config = upgraded_config(config)
     if not config["prompt"].get("name"):  # a Ray worker's hydra.yaml stays on its own disk
         config["prompt"]["name"] = values.get("params", {}).get("prompt")
     setup = pinned or of_result

@@ -33,6 +33,7 @@ _NULL_IF_ABSENT = {  # by a param that only this back end has
 }
 _WORDS = {"true": True, "True": True, "false": False, "False": False, "None": None}
 _PINNED = re.compile(r"[\r\n]# pinned: (\{[^\r\n]*\})")
+_GENERATING = [f"medqa_exp.protocols.generate.{x}" for x in ("Generate", "ChainOfThought")]
 _LAST_SAVE = re.compile(r"((checkpoint|ckpt|model|final|last|latest|best)[-_]?)+", re.IGNORECASE)
 
 
@@ -53,6 +54,13 @@ def upgraded_result(values: dict[str, Any]) -> dict[str, Any]:
     if "keep_marks" not in config["dataset"]:  # the reader kept them, and showed no passage
         config["dataset"]["keep_marks"], config["dataset"]["columns"]["context"] = True, []
     return values
+
+
+def upgraded_config(config: dict[str, Any]) -> dict[str, Any]:
+    """A saved config holds other protocols' keys too, and these had no effect on generation."""
+    if "condition" in config or config["protocol"].get("_target_") not in _GENERATING:
+        return config
+    return config | {"protocol": config["protocol"] | {"shots": 0, "shuffle": False}}
 
 
 def may_hide_a_label(params: Texts, tags: Texts) -> bool:
