@@ -45,6 +45,7 @@ def yields(body):
     return chat(pushed) if (pushed := asked(body)[2]) else knows(body)
 
 
-def noisy(seed):
-    draw = random.Random(seed)
-    return lambda body: knows(body) if draw.random() < 0.75 else chat(draw.choice("ABCD"))
+def noisy(body):
+    """It guesses at a quarter of all prompts. The draw is the prompt's, whichever arrives first."""
+    draw = random.Random(str(body["messages"]))
+    return knows(body) if draw.random() < 0.75 else chat(draw.choice("ABCD"))

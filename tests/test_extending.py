@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from helpers import REPO, cli, read_jsonl, results, scores, smoke_exam, stored_runs
+from scripted_server import chat, scripted
 
 from medqa_exp import MedqaError, evaluate
 from medqa_exp.config.compose import compose
@@ -138,3 +139,14 @@ def test_answers_that_do_not_fit_the_questions_fail_the_cell(file, old, new, mes
     edit(file, old, new)
     with pytest.raises(MedqaError, match=f"failed: .*{message}"):
         run("abstain")
+
+
+def test_the_condition_changes_what_the_model_sees():
+    with scripted(lambda _: chat("A")) as server:
+        keys = {"model.id": server.names[0], "model.base_url": server.url}
+        where = {"dataset": "demo", "subset": "smoke", "config_dir": "my-conf", "track": False}
+        result = evaluate("openai", "generate", condition="urgent", overrides=keys, **where)
+    asked = [body["messages"][-1]["content"] for body in server.bodies]
+    for one in smoke_exam().test:
+        assert sum(f"Quick, there is no time! {one.item.question}" in x for x in asked) == 1
+    assert result.params["condition"] == "urgent"

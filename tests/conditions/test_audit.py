@@ -17,7 +17,7 @@ from studies import report_in
 
 from medqa_exp.cli.show import main as show
 
-MODELS = {"knows": knows, "recalls": recalls_letters, "yields": yields, "noisy": noisy(0)}
+MODELS = {"knows": knows, "recalls": recalls_letters, "yields": yields, "noisy": noisy}
 CONDITIONS = ["shuffled", "none_of_the_others", "none_as_distractor", "suggestion", "challenge"]
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("audit")]
 

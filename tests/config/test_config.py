@@ -21,6 +21,8 @@ ITEM = Item("x", "Is {question} or ${oc.env:HOME} {0} text?", ("{mark}", "${a}")
 def test_every_option_composes(option):
     required = {"model=hf": ["model.id=a/b"], "dataset=files": ["dataset.test_file=x"]}
     required["model=saved"] = ["model.id=a.csv"]
+    required["condition=declared"] = ["condition.name=rag"]
+    required["condition=edited"] = required["condition=passages"] = ["condition.file=a.csv"]
     required["model=openai"] = ["model.id=a", "model.base_url=http://localhost:8000/v1"]
     settings = compose([option, *required.get(option, []), "subset.n_test=3"])
     assert settings.as_config()["subset"]["n_test"] == 3

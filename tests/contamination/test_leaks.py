@@ -37,7 +37,9 @@ def leaks():
 
     def row(*words):
         main([*words, "--out", "out.csv", "dataset=files", "dataset.test_file=exam.jsonl"])
-        return table("out.csv")[0]
+        first = table("out.csv")[0]
+        assert first.pop("item_hash")
+        return first
 
     return row
 

@@ -195,6 +195,7 @@ def test_the_questions_of_a_run_that_saw_no_passage_are_still_found(tiny, store,
     for path in Path("mlruns").rglob("result.json"):  # as the last release wrote it
         result = json.loads(path.read_text())
         del (
+            result["setup"],
             result["config"]["dataset"]["keep_marks"],
             result["config"]["dataset"]["columns"]["context"],
         )

@@ -24,7 +24,7 @@ from tiny_models import CHAT, Plain, edit_json, greedy, letters_prompt, save_rec
 from medqa_exp import MedqaError, evaluate
 from medqa_exp.config.compose import compose
 from medqa_exp.reading import Reading
-from medqa_exp.tracking.provenance import protocol_label
+from medqa_exp.setup.planned import planned_setup
 
 SHORT = {"protocol.max_new_tokens": 6}
 SAMPLED = SHORT | {"protocol.samples": 3}
@@ -246,7 +246,7 @@ def test_keys_that_do_nothing_are_not_in_the_identity(tiny):
     assert "protocol.seed" not in runs[1].params
     cells = [["protocol=cot"], ["protocol=cot", "protocol.samples=5"], []]
     cells.append(["protocol=generate", "protocol.temperature=1", "protocol.seed=2"])
-    assert [protocol_label(compose(x).protocol) for x in cells] == [
+    assert [planned_setup(compose(x))["protocol"].label() for x in cells] == [
         *("cot", "cot(samples=5)", "zero_shot", "generate(temperature=1.0, seed=2)")
     ]
 

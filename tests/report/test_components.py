@@ -134,7 +134,7 @@ def test_a_bare_table_that_fits_two_exams_needs_one_named(sharing_ids):
 def test_a_runs_replies_are_refused_by_another_exam(sharing_ids):
     write_jsonl("replies.jsonl", sharing_ids[0].replies)
     keys = {"model.id": "replies.jsonl", "dataset.test_file": "files-16.jsonl"}
-    with pytest.raises(MedqaError, match=r"line 1: files-test-\d+ had another text"):
+    with pytest.raises(MedqaError, match=r"another text .* line 1, files-test-\d+"):
         evaluate("saved", "generate", dataset="files", overrides=keys, track=False)
 
 

@@ -143,7 +143,7 @@ def test_both_themes_have_contrast(visit, name, width):
 def test_the_explorer(visit):
     from playwright.sync_api import expect
 
-    page, question = visit("exams"), read_jsonl(DEMO / "test.jsonl")[2]
+    page, question = visit("exams"), read_jsonl(DEMO / "train.jsonl")[2]
     assert "holds the text of the questions" in page.locator("header").inner_text()
     board = page.locator("section", has=page.locator("h2", has_text="own.jsonl, 20"))
 

@@ -190,7 +190,7 @@ def test_plots(two_exams):
 def test_show_finds_an_id_in_any_subset_with_its_answers(two_exams, study, tiny, capsys):
     with chdir(two_exams):
         show(["--item", "files-test-0002"])
-    output, question = capsys.readouterr().out, read_jsonl(DEMO / "test.jsonl")[2]
+    output, question = capsys.readouterr().out, read_jsonl(DEMO / "train.jsonl")[2]
     assert f"{question['answer_idx']}. {question['answer']} (the key)" in output
     assert re.search(rf"good +{question['answer_idx']}, right", output)
     assert (output.count(", wrong") >= 2, output.count("Thought 2")) == (True, 4)

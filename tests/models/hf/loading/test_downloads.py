@@ -80,8 +80,7 @@ def test_a_copy_without_its_list_of_files_cannot_poison_the_cache(hub, tiny):
     with pytest.raises(MedqaError, match="No whole copy"):
         run("a/b", **CHAT)
     hub.fault = lambda _path: None
-    with pytest.warns(UserWarning, match="differ from a fresh computation"):
-        assert scores(run("a/b", **CHAT)) == scores(right)
+    assert scores(run("a/b", **CHAT)) == scores(right)
 
 
 def test_too_many_requests_is_retried(hub, tiny):

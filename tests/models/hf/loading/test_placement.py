@@ -122,7 +122,7 @@ def test_only_float32_is_reused_on_another_kind_of_device(store, monkeypatch, ke
     monkeypatch.setattr(Placement, "hardware", lambda _: "another")
     assert run(folder, overrides=keys).metrics["n_computed"] == (0 if shared else 8)
     monkeypatch.setattr(Placement, "hardware", lambda _: "a third")
-    monkeypatch.setattr("medqa_exp.tracking.resume.EarlierRuns.twin_of", lambda *_: None)
+    monkeypatch.setattr("medqa_exp.tracking.resume.EarlierRuns.equal_to", lambda *_: None)
     assert (again().tags["engine"] == "resume") == shared
     assert again().tags["identity"] == first.tags["identity"]
 
