@@ -54,8 +54,15 @@ def test_a_pair_is_on_the_questions_that_both_hold():
     [whole] = board["robustness"]
     assert (whole["n"], whole["accuracy"], whole["accuracy_under_all"]) == (16, 10 / 16, 2 / 16)
     assert (board["n_test"], [x["n"] for x in rows(board)]) == (32, [32, 32, 16])
+    assert "0.125 of its 0.625 under every condition, on the 16 questions" in board["headline"]
     apart = saved("d.jsonl", (), "edited", file=edited(range(4)), name="other")
     assert "no question that all its conditions" in board_of(plain, part, apart)["headline"]
+
+
+@pytest.mark.parametrize(("right", "is_said"), [(9, True), (24, False)])
+def test_a_score_near_chance_is_not_said_to_hold_up_without_a_word(right, is_said):
+    runs = saved("a.jsonl", range(right)), saved("b.jsonl", range(right), "declared", name="rag")
+    assert ("not shown to beat chance" in board_of(*runs)["headline"]) == is_said
 
 
 def test_a_condition_without_its_plain_run_is_shown_and_not_compared():

@@ -17,7 +17,7 @@ def holding_up(board: Board, found: Sequence[Versions], tested: Sequence[Fall]) 
         name, chance = board.name_of(one.plain.entry), board.baselines["chance"]
         said = _under_one(one.comparisons[0]) if len(one.comparisons) == 1 else _under_several(one)
         if (one.plain.entry.ci_low or 0) <= chance:
-            said += "; but it is not shown to beat chance, so it has little to lose"
+            said += ". Its plain score is not shown to beat chance, so it had little to lose"
         yield f"{name} {said}."
     if rivals[_MOST_SENTENCES:]:
         yield f"The table of conditions has {len(rivals) - _MOST_SENTENCES} more."
@@ -44,6 +44,8 @@ def _under_several(versions: Versions) -> str:
     if whole.n:
         kept = f"keeps {whole.accuracy_under_all:.3f} of its {whole.accuracy:.3f}"
         kept += " under every condition"
+        if whole.n != versions.plain.entry.n:
+            kept += f", on the {whole.n:,} questions that they all apply to"
     losses = sorted((x for x in real if x.difference < 0), key=lambda x: x.difference)
     clauses = [kept, "no one condition is shown to lower it"]
     if losses:

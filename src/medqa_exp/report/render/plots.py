@@ -102,13 +102,14 @@ def _conditions(report: BoardReport) -> Figure:
     axes.set_yticks(list(names), list(names.values()))
     for label, at in zip(axes.get_yticklabels(), names, strict=True):
         label.set_fontweight("bold" if at in tops else "normal")
-    legend = "Lines are 95% intervals. Grey could be chance. Dotted: guessing."
+    legend = "Lines: 95% intervals of a change. Grey could be chance. Dotted: guessing."
     axes.set(
         ylim=(place - 0.9, -0.7),
         xlabel=f"Plain accuracy, and its change under each condition\n{legend}",
     )
     axes.use_sticky_edges = False
     axes.autoscale(axis="x")
+    axes.set_xlim(*np.clip(axes.get_xlim(), 0, 1))  # a change's interval may reach past an accuracy
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines[:].set_color(_GREY)
     axes.tick_params(axis="y", length=0)
