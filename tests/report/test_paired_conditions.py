@@ -187,3 +187,16 @@ def test_a_file_that_repeats_an_exam_is_never_averaged_with_it(tiny, kind, compa
     [note] = report.exam_table.notes
     assert note.startswith("copy.jsonl repeats the questions of demo")
     assert "condition=edited" in as_markdown(report_of(runs[0], run(tiny()), compare=compare))
+
+
+@pytest.mark.parametrize(("first", "n_exams"), [(100, 2), (4, 1)])
+def test_exams_from_one_template_repeat_each_other_only_word_for_word(tiny, first, n_exams):
+    def exam(start):
+        rows = [
+            {"question": f"Case {n}: which drug is best?", "options": ["x", "y"], "answer": "A"}
+            for n in range(start, start + 16)
+        ]
+        keys = {"dataset.test_file": write_jsonl(f"from{start}.jsonl", rows)}
+        return run(tiny(), overrides=keys, dataset="files")
+
+    assert len(report_of(exam(0), exam(first)).exam_table.exams) == n_exams

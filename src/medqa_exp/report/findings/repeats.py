@@ -9,6 +9,8 @@ from medqa_exp.data.questions import Question, folded
 from medqa_exp.report.study.boards import Board
 from medqa_exp.report.study.questions import find_pool
 
+_MOST_VERSIONS = 10  # a question that is near to more than these only shares their template
+
 
 def repeats_among(boards: Sequence[Board], root: Path) -> tuple[dict[Board, Board], list[Board]]:
     """Each board that repeats another, with that other; and the boards that cannot be read.
@@ -82,4 +84,9 @@ def _copied(sought: Sequence[Question], among: Sequence[Question]) -> set[int]:
 
     records = [[one.item.question, *one.item.options] for one in among]
     [found] = search([one.item for one in sought], [Piece("", 1, "records", records)], workers=1)
-    return {hit.question for hit in found.hits}
+    counts = Counter(hit.question for hit in found.hits)
+    return {
+        hit.question
+        for hit in found.hits
+        if hit.leak == "exact" or counts[hit.question] <= _MOST_VERSIONS
+    }
