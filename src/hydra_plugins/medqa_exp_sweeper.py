@@ -19,7 +19,9 @@ class GridSweeper(Sweeper):
         self.context, self.config, self.task = hydra_context, config, task_function
 
     def sweep(self, arguments: list[str]) -> None:
-        self.task.run_sweep(self.context, self.config, [*self.preset, *arguments])
+        """The first key varies slowest, so that an experiment loads each model only once."""
+        models = [x for x in arguments if self.preset and x.startswith(("model=", "model.id="))]
+        self.task.run_sweep(self.context, self.config, [*models, *self.preset, *arguments])
 
 
 @dataclass

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from contextlib import chdir
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,10 @@ def test_it_says_first_how_many_requests_and_pays_for_no_reply_twice(audit):
     counts = re.findall(r"This makes (\d+) requests to", output.partition("[1/24]")[0])
     assert list(map(int, counts)) == [240] * 4
     assert len({json.dumps(body) for body in bodies}) == len(bodies) == 960
+
+
+def test_a_model_takes_all_its_conditions_before_the_next_is_loaded(audit):
+    assert [model for model, _ in groupby(body["model"] for body in audit[2])] == list(MODELS)
 
 
 def test_it_tells_the_models_apart(audit):
