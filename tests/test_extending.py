@@ -63,11 +63,11 @@ def test_they_run_in_a_sweep_and_reach_the_report(tiny, store):
     assert 0 < open_ones < 8
     lines = read_jsonl(next(Path("outputs").glob("*/1/predictions.jsonl")))
     assert [x["prediction"] for x in lines].count(None) == open_ones
-    assert f"{open_ones} of 8 questions got no answer" in output
+    assert f"{open_ones} test questions got no answer" in output
     assert [run.status for run in stored_runs()] == ["FINISHED"] * 5
 
     report = cli("report", "--json", "r.json", "--html", "r.html", "--csv", "r.csv")
-    assert f"{open_ones} of 8 questions got no answer" in report
+    assert f"{open_ones} test questions got no answer" in report
     [board] = json.loads(Path("r.json").read_text())["boards"]
     [entry] = [x for x in board["entries"] if x["run_id"] == abstaining["mlflow_run_id"]]
     assert entry["predicted_shares"]["none"] == open_ones / 8

@@ -26,5 +26,6 @@ def symptoms(metrics: Mapping[str, float], setup: Setup) -> Iterator[Caveat]:
             f"{setup['model'].value('window')} tokens, and {metrics['n_ties']:.0f} questions tie.",
         )
     if count := metrics.get("n_unanswered"):
-        some = f"{count:.0f} of {metrics['n_test']:.0f} questions"
-        yield Caveat.of("unanswered", f"{some} got no answer, which counts as wrong.")
+        yield Caveat.of(
+            "unanswered", f"{count:.0f} test questions got no answer, and count as wrong."
+        )
