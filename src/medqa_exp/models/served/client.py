@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import random
+import ssl
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -40,13 +41,16 @@ def connect(
     base_url: str, headers: Mapping[str, str], timeout: float, retries: int
 ) -> Iterator[Server]:
     """Requests run on an event loop in a thread of its own, since a notebook has one already."""
+    is_https = base_url.startswith("https")
     http = httpx2.AsyncClient(
+        # Loading the trusted certificates takes 30 ms. Plain HTTP gets a context that trusts none.
+        verify=True if is_https else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         headers={**headers, "Content-Type": "application/json"},
         timeout=httpx2.Timeout(None, connect=_SECONDS_TO_CONNECT),
         limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
         # A redirect, or a proxy for plain HTTP, would show the questions to another address.
         follow_redirects=False,
-        trust_env=base_url.startswith("https"),
+        trust_env=is_https,
     )
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(http):
         yield Server(base_url, timeout, retries, http, portal)
