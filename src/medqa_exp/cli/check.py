@@ -14,9 +14,8 @@ from medqa_exp.base.process import silenced
 from medqa_exp.cli.terminal import command, say
 from medqa_exp.config.compose import compose
 from medqa_exp.config.schema import DatasetSettings
-from medqa_exp.contamination.copies import Hit, strongest
-from medqa_exp.contamination.corpus import Piece
-from medqa_exp.contamination.leaks import search
+from medqa_exp.contamination.copies import strongest
+from medqa_exp.contamination.leaks import copies_among
 from medqa_exp.data.pools import OpenedPool, has_pool, open_pool
 from medqa_exp.data.questions import DEV, LETTERS, TEST, TRAIN, Question, question_key
 from medqa_exp.prompts import Prompt
@@ -63,7 +62,7 @@ def _overlaps(
         medqa, demo = (compose([f"dataset={name}"]).dataset for name in ("medqa", "demo"))
         how = "not checked against MedQA: set MEDQA_DATA_DIR, or add dataset=medqa"
         yield _against(pool, medqa) if medqa.folder else how
-        if _copies(pool, open_pool(demo, TEST, root)):
+        if copies_among(open_pool(demo, TEST, root).questions, pool.questions):
             yield _against(pool, demo)
     if own.dev_file:
         yield _overlap(train, open_pool(own, DEV, root), holder, own.dev_file)
@@ -78,14 +77,9 @@ def _against(train: OpenedPool, dataset: DatasetSettings) -> str:
         return f"not checked against {name}. {error}"
 
 
-def _copies(train: OpenedPool, tested: OpenedPool) -> dict[int, Hit]:
-    records = [[x.item.question, *x.item.options] for x in train.questions]
-    [found] = search([x.item for x in tested.questions], [Piece("", 1, "records", records)], 1)
-    return strongest(found.hits)
-
-
 def _overlap(train: OpenedPool, tested: OpenedPool, holder: str, owner: str) -> str:
-    items, best = [x.item for x in tested.questions], _copies(train, tested)
+    items = [x.item for x in tested.questions]
+    best = strongest(copies_among(tested.questions, train.questions))
     said = f"{holder} holds {len(best) or 'none'} of the {len(items)} questions of {owner}"
     if not best:
         return said

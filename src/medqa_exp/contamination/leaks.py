@@ -18,7 +18,7 @@ from medqa_exp.contamination.files import DECODER, unreadable
 from medqa_exp.contamination.matching import Matcher
 from medqa_exp.contamination.records import Member, contents_of
 from medqa_exp.contamination.token_ids import Amounts
-from medqa_exp.data.questions import Item
+from medqa_exp.data.questions import Item, Question
 
 COLUMNS = ("item_id", "leak", "file", "record", "share")  # of the tables that are written
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -44,6 +44,13 @@ def search(items: Sequence[Item], pieces: Iterable[Piece], workers: int) -> Iter
             amounts.add(found.amounts)
             yield found
         amounts.check(file)
+
+
+def copies_among(sought: Sequence[Question], among: Sequence[Question]) -> list[Hit]:
+    """Search other questions as if they were a corpus. A hit's record counts them from 1."""
+    records = [[one.item.question, *one.item.options] for one in among]
+    [found] = search([one.item for one in sought], [Piece("", 1, "records", records)], workers=1)
+    return found.hits
 
 
 def _search_all(items: Sequence[Item], pieces: Iterable[Piece], workers: int) -> Iterator[Findings]:

@@ -79,14 +79,8 @@ def _telling_options(questions: Sequence[Question]) -> set[frozenset[str]]:
 
 def _copied(sought: Sequence[Question], among: Sequence[Question]) -> set[int]:
     """The places of the questions that the leak search finds, word for word or nearly."""
-    from medqa_exp.contamination.corpus import Piece
-    from medqa_exp.contamination.leaks import search
+    from medqa_exp.contamination.leaks import copies_among
 
-    records = [[one.item.question, *one.item.options] for one in among]
-    [found] = search([one.item for one in sought], [Piece("", 1, "records", records)], workers=1)
-    counts = Counter(hit.question for hit in found.hits)
-    return {
-        hit.question
-        for hit in found.hits
-        if hit.leak == "exact" or counts[hit.question] <= _MOST_VERSIONS
-    }
+    hits = copies_among(sought, among)
+    counts = Counter(hit.question for hit in hits)
+    return {x.question for x in hits if x.leak == "exact" or counts[x.question] <= _MOST_VERSIONS}
