@@ -27,7 +27,7 @@ from medqa_exp.report.study.answers import read_answers
 from medqa_exp.report.study.axes import matched_rows, rows_called, value_of
 from medqa_exp.report.study.boards import CONDITION, Board, Row, boards
 from medqa_exp.report.study.groupings import Grouping, read_groupings
-from medqa_exp.report.study.questions import find_pool, find_questions, subjects_of
+from medqa_exp.report.study.questions import find_pool, on_board, subjects_of
 from medqa_exp.report.study.selection import Selection, listed
 from medqa_exp.report.study.versions import find_versions
 from medqa_exp.setup import UNSET
@@ -177,14 +177,14 @@ def _board(
         notes.append(f"No comparisons: no two runs differ in {' or '.join(axes)} alone.")
     if len(board.rivals) > MOST_GROUPED:
         notes.append(f"Rank groups are given for up to {MOST_GROUPED} rows: filter the runs.")
-    questions = find_questions(board, root) if options.with_questions else None
+    pool = find_pool(board, root) if options.with_questions else []
+    questions = on_board(pool, board) if options.with_questions else None
     paired = {row for one in versions for row in one.under.values()}
     if not options.axes and (alone := len(board.conditioned) - len(paired)):
         notes.append(
             f"{alone} runs under a condition have no plain run to be compared with. Run the same "
             "set-up with condition=none. Saved files need one model.label."
         )
-    pool = find_pool(board, root) if questions and paired else []
     shown = {
         run.id: find_versions(answers, pool, root)
         for row in (paired if pool else ())

@@ -16,8 +16,7 @@ from medqa_exp.report.study.boards import Board
 
 
 def find_questions(board: Board, root: Path) -> list[Question]:
-    """The board's own questions, in id order."""
-    return _among(find_pool(board, root), board)
+    return on_board(find_pool(board, root), board)
 
 
 def find_pool(board: Board, root: Path) -> list[Question]:
@@ -35,14 +34,15 @@ def find_pool(board: Board, root: Path) -> list[Question]:
             continue
         if (
             not board.answers
-            or fingerprint(_among(pool.questions, board)) == board.items_fingerprint
+            or fingerprint(on_board(pool.questions, board)) == board.items_fingerprint
         ):
             return pool.questions
         cause = f"{pool.origin.source} has changed since the runs. Put the earlier file back."
     raise MedqaError(f"The text of the {board.label} questions cannot be had. {cause}")
 
 
-def _among(pool: list[Question], board: Board) -> list[Question]:
+def on_board(pool: list[Question], board: Board) -> list[Question]:
+    """The board's own questions, in id order."""
     wanted = set(board.item_ids)
     return sorted((x for x in pool if x.item.id in wanted), key=lambda x: x.item.id)
 
