@@ -11,8 +11,9 @@ from medqa_exp.base.ordering import grouped
 from medqa_exp.base.process import silenced
 from medqa_exp.conditions.applying import refuse_unless_it_suits, shown_under
 from medqa_exp.config.schema import Settings
-from medqa_exp.data.subset import load_exam
+from medqa_exp.data.subset import Exam
 from medqa_exp.prompts import Prompt
+from medqa_exp.sweep.exams import exam_loader
 
 
 def forecast(cells: Sequence[Settings], root: Path) -> Iterator[str]:
@@ -20,13 +21,15 @@ def forecast(cells: Sequence[Settings], root: Path) -> Iterator[str]:
     live = [cell for cell in cells if not cell.model.is_made_elsewhere]
     if all(cell.condition.is_plain for cell in live):
         return
+    exam_of = exam_loader(root)
     for same in grouped(live, lambda cell: cell.model.name):
         counts, plain = Counter[str](), {_plain(x) for x in same if x.condition.is_plain}
         for cell in same:
             with suppress(MedqaError), silenced("medqa_exp"):  # the cell itself will say why not
-                counts[cell.condition.name] += _requests(
-                    cell, root, has_plain=_plain(cell) in plain
-                )
+                refuse_unless_it_suits(cell)
+                if exam := exam_of(cell):
+                    count = _requests(cell, exam, root, has_plain=_plain(cell) in plain)
+                    counts[cell.condition.name] += count
         if counts:
             each = ", ".join(f"{name} {count:,}" for name, count in counts.items())
             yield (
@@ -39,10 +42,8 @@ def _plain(cell: Settings) -> str:
     return digest({name: x for name, x in cell.as_config().items() if name != "condition"})
 
 
-def _requests(cell: Settings, root: Path, *, has_plain: bool) -> int:
-    refuse_unless_it_suits(cell)
+def _requests(cell: Settings, exam: Exam, root: Path, *, has_plain: bool) -> int:
     protocol, prompt = cell.protocol.build(), Prompt.of(cell.prompt)
-    exam = load_exam(cell.dataset, cell.subset, root, protocol.n_train)
     shown = shown_under(cell.condition, exam, root)
     count = len(shown.questions)
     if hasattr(protocol, "inputs"):

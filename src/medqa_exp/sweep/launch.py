@@ -5,14 +5,12 @@ import pickle
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hydra.core.plugins import Plugins
 from hydra.core.utils import run_job
 from omegaconf import DictConfig
 
-from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.progress import progress
 from medqa_exp.config.schema import USUAL_KEY
@@ -21,9 +19,6 @@ from medqa_exp.config.variables import texts_in, variables_in
 from medqa_exp.sweep.job import Job
 from medqa_exp.sweep.plan import Planned
 from medqa_exp.tracking.result import Result
-
-if TYPE_CHECKING:
-    from medqa_exp.data.subset import Exam
 
 _LAUNCHERS = {
     "BasicLauncher": "basic",
@@ -76,21 +71,13 @@ def launch(job: Job, plan: Sequence[Planned], context: Any, master: DictConfig) 
 
 
 def _pack_for_ray(job: Job, plan: Sequence[Planned]) -> None:
-    from medqa_exp.data.subset import load_exam
+    from medqa_exp.sweep.exams import exam_loader
 
     named = {name for one in plan for name in _variables(one)}
     job.environment = {
         name: x for name, x in os.environ.items() if name in named or name.startswith(_SENT_TO_RAY)
     }
-    exams: dict[str, Exam | None] = {}
-    for settings in (one.settings for one in plan):
-        n_train = settings.protocol.build().n_train
-        key = digest(asdict(settings.dataset), asdict(settings.subset), n_train)
-        if key not in exams:
-            exams[key] = None
-            with suppress(MedqaError):  # the cell tries for itself, and fails with the reason
-                exams[key] = load_exam(settings.dataset, settings.subset, job.root, n_train)
-        job.exams.append(exams[key])
+    job.exams += map(exam_loader(job.root), (one.settings for one in plan))
 
 
 def _variables(cell: Planned) -> list[str]:
