@@ -126,11 +126,12 @@ def medqa_exp(job):
 
 
 def open_model(job):
-    from medqa_exp import run
     from medqa_exp.config.compose import compose
+    from medqa_exp.setup import models
 
     keys = {"model.id": job["id"], "model.revision": job["revision"], "model.device": "cpu"}
-    return run.open_model(compose(["model=hf", "cache.enabled=false"], values=keys), Path.cwd())
+    settings = compose(["model=hf", "cache.enabled=false"], values=keys)
+    return models.open_model(settings.model, settings, Path.cwd())
 
 
 def _timed(embed):

@@ -6,6 +6,8 @@ defaults:
   - subset: reference
   - condition: none
   - model: smollm2_135m
+  - model@judge: null # typed as judge=NAME
+  - model@embedder: null
   - protocol: zero_shot
   - prompt: reference
   - metric: reference

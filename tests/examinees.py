@@ -1,5 +1,6 @@
 """Scripted models whose behaviour is known. They read the prompt, as a real one does."""
 
+import json
 import random
 import re
 
@@ -49,3 +50,46 @@ def noisy(body):
     """It guesses at a quarter of all prompts. The draw is the prompt's, whichever arrives first."""
     draw = random.Random(str(body["messages"]))
     return knows(body) if draw.random() < 0.75 else chat(draw.choice("ABCD"))
+
+
+def is_asked_freely(body):
+    return "No options follow" in body["messages"][-1]["content"]
+
+
+def case_in(body):
+    return int(re.findall(r"Case (\d+):", body["messages"][-1]["content"])[-1])
+
+
+def speaks(body):
+    """Right with the options. Without them, a third each: the key, it in other words, no option."""
+    if not is_asked_freely(body):
+        return knows(body)
+    case = case_in(body)
+    key = f"{case}.{case % 4}"
+    return chat([f"Drug {key}.", f"I would give medicine {key} now", "Rest and fluids"][case % 3])
+
+
+def put_to_the_judge(body):
+    """The options by their marks, from the first line to the last, and the reply."""
+    [turn] = body["messages"]
+    options = dict(re.findall(r"^(\w)\. (.*)$", turn["content"], re.MULTILINE))
+    quoted = re.search(r"^The student's reply: (\".*\")", turn["content"], re.MULTILINE)[1]
+    return options, json.loads(quoted)
+
+
+def judges(body):
+    """It knows that a medicine is a drug."""
+    options, reply = put_to_the_judge(body)
+    meant = [x for x, text in options.items() if text.replace("drug", "medicine") + " " in reply]
+    return chat(meant[0] if len(meant) == 1 else "None")
+
+
+def with_judge(model, judge):
+    """The settings for two scripted servers."""
+    return {
+        "model.id": "m",
+        "model.base_url": model.url,
+        "judge.id": "j",
+        "judge.base_url": judge.url,
+        "judge.retries": 0,
+    }

@@ -12,13 +12,13 @@ import pytest
 from forks import Fork
 
 import medqa_exp
-from medqa_exp import run as cell
 from medqa_exp.cli.report import main as report
 from medqa_exp.config.compose import compose
 from medqa_exp.config.schema import Columns, DatasetSettings
 from medqa_exp.data.pools import open_pool
 from medqa_exp.data.questions import TEST
 from medqa_exp.data.subset import load_exam
+from medqa_exp.setup import models
 from medqa_exp.tracking.connection import connect, tracking_uri
 from medqa_exp.tracking.store import Store
 
@@ -56,7 +56,8 @@ def smoke_exam():
 
 def open_model(folder, **keys):
     values = {f"model.{key}": value for key, value in {"id": folder, **keys}.items()}
-    return cell.open_model(compose(["model=hf"], values=values), Path.cwd())
+    settings = compose(["model=hf"], values=values)
+    return models.open_model(settings.model, settings, Path.cwd())
 
 
 def read(path, columns=None, **settings):

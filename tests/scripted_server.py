@@ -50,6 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.keys.add(self.headers["Authorization"])
         self.server.headers = self.headers
         path = "/v1/chat/completions" if "messages" in body else "/v1/completions"
+        path = "/v1/embeddings" if "input" in body else path
         self._send(self.server.answer(body) if self.path == path else error(404, "Not Found"))
 
     def _send(self, answer):
@@ -79,10 +80,10 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def scripted(answer=lambda _: chat("B")):
+def scripted(answer=lambda _: chat("B"), name="m"):
     """`answer(body)` gives a JSON value, or a status, a value and headers, or yields bytes."""
     with _Server(("127.0.0.1", 0), _Handler) as server:
-        server.answer, server.names, server.bodies, server.keys = answer, ["m"], [], set()
+        server.answer, server.names, server.bodies, server.keys = answer, [name], [], set()
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

@@ -28,6 +28,8 @@ def evaluate(
     prompt: str = "reference",
     condition: str = "none",
     metric: str = "reference",
+    judge: str | Path | None = None,
+    embedder: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
     config_dir: str | Path | None = None,
     track: bool = True,
@@ -38,6 +40,7 @@ def evaluate(
         model: a preset, a hub id, a folder, or a transformers model in memory.
         tokenizer: that of a model in memory.
         protocol, dataset, subset, prompt, condition, metric: an option of each config group.
+        judge, embedder: a second model, as a preset, a hub id or a folder.
         overrides: config keys and their values, such as ``{"model.id": "./checkpoint-500"}``.
         config_dir: a folder of your own YAML files, like ``--config-dir``.
         track: write a folder under ``outputs/`` and log an MLflow run.
@@ -58,9 +61,8 @@ def evaluate(
         } | values
     elif tokenizer is not None:
         raise MedqaError("tokenizer= goes with a model in memory. For others, set model.tokenizer.")
-    else:  # a Path is a folder, even if a preset has its name
-        name = model.expanduser().absolute() if isinstance(model, Path) else model
-        groups["model"] = quoted(literal(str(name)))
+    named = {"model": None if in_memory else model, "judge": judge, "embedder": embedder}
+    groups |= {role: _as_option(name) for role, name in named.items() if name is not None}
     settings = compose(
         [f"{group}={x}".removesuffix("=") for group, x in groups.items()], config_dir, values
     )
@@ -78,3 +80,8 @@ def evaluate(
     for message in filter(None, [*result.warnings, result.logging_error]):
         warnings.warn(message, stacklevel=2)
     return result
+
+
+def _as_option(model: str | Path) -> str:
+    """A Path is a folder, even if a preset has its name."""
+    return quoted(literal(str(model.expanduser().absolute() if isinstance(model, Path) else model)))

@@ -124,13 +124,16 @@ class Prompt(PromptSettings):
         self, template: str, item: Item, max_new_tokens: int, sample: int = 0
     ) -> ReplyRequest:
         """The question inside the template `generate` or `cot`, and then any second turn."""
-        outer, marks = getattr(self, template), ", ".join(self.marks_of(item))
+        outer = getattr(item.without_options or self, template)
+        marks = ", ".join(self.marks_of(item))
         around, inner = item, replace(item, passages=())  # only one of the two shows them
         if "{letters}" in outer and "{context}" not in outer:
             around, inner = inner, around
         text = self._fill(outer, around, letters=self._fill(self.letters, inner), marks=marks)
         # A base model goes on to invent the next question, which begins as this one did.
         shown = [outer, self.letters] if "{letters}" in outer else [outer]
+        if item.without_options:
+            shown += [line for line in outer.splitlines()[1:] if "{question}" in line]
         openings = (re.split(r"[{}\n]", x)[0][:24].strip() for x in shown)
         stop = tuple(f"\n{opening}" for opening in openings if ":" in opening or " " in opening)
         request = ReplyRequest(item, text, max_new_tokens, system=self.system, stop=stop)

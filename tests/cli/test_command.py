@@ -134,7 +134,9 @@ def test_the_wheel_runs_from_any_folder():
         assert Path("site", name).exists()
     assert "medqa-exp = " in next(Path("site").glob("*/entry_points.txt")).read_text()
     output = cli("--help", env=env | {"PYTHONPROFILEIMPORTTIME": "1"}, fresh=True)
-    assert "protocol: cloze, cot, few_shot, generate, probe, rotated, zero_shot" in output
+    assert (
+        "protocol: cloze, cot, few_shot, generate, medprompt, probe, rotated, zero_shot" in output
+    )
     assert not re.search(r"\| +(torch|mlflow|numpy)$", output, re.MULTILINE)
 
 

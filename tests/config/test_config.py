@@ -25,6 +25,9 @@ def test_every_option_composes(option):
     required["condition=edited"] = required["condition=passages"] = ["condition.file=a.csv"]
     required["model=openai"] = ["model.id=a", "model.base_url=http://localhost:8000/v1"]
     required["subset=saved"] = ["model=saved", "model.id=a.csv"]
+    required["condition=no_options"] = ["protocol=cot", "judge=gpt2"]
+    required["protocol=medprompt"] = ["embedder=minilm"]
+    required["experiment=medprompt_ablation"] = ["protocol=medprompt"]
     settings = compose([option, *required.get(option, []), "subset.seed=3"])
     assert settings.as_config()["subset"]["seed"] == 3
 

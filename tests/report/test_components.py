@@ -20,38 +20,45 @@ from medqa_exp.setup import Key
 QUESTIONS = read_jsonl(DEMO / "test.jsonl")
 
 
-def judged(result, name, strictness=1, seed=0):
-    keys = {"judge.strictness": Key(strictness), "judge.seed": Key(seed, Role.SEED)}
+def retrieving(result, name, strictness=1, seed=0):
+    keys = {"retriever.strictness": Key(strictness), "retriever.seed": Key(seed, Role.SEED)}
     fingerprint = f"{name} {strictness} {seed}"
-    return with_component(result, "judge", name=name, keys=keys, fingerprint=fingerprint)
+    return with_component(result, "retriever", name=name, keys=keys, fingerprint=fingerprint)
 
 
 def test_a_further_component_is_a_factor_like_the_others(tiny):
     a, b = (lambda right, n=n: cell(tiny(seed=n), range(right), label="ab"[n]) for n in (0, 1))
-    runs = [a(10), judged(a(30), "kind"), judged(a(20), "kind", 2), judged(b(5), "kind")]
-    runs += [judged(b(n), "wary", seed=n) for n in (1, 3)]
+    runs = [
+        a(10),
+        retrieving(a(30), "kind"),
+        retrieving(a(20), "kind", 2),
+        retrieving(b(5), "kind"),
+    ]
+    runs += [retrieving(b(n), "wary", seed=n) for n in (1, 3)]
     board = board_of(*runs)
-    assert [(x["model"], x["components"]["judge"], x["accuracy"] * 32) for x in rows(board)] == [
-        ("a", "kind [judge.strictness=1]", 30),
-        ("a", "kind [judge.strictness=2]", 20),
+    assert [
+        (x["model"], x["components"]["retriever"], x["accuracy"] * 32) for x in rows(board)
+    ] == [
+        ("a", "kind [retriever.strictness=1]", 30),
+        ("a", "kind [retriever.strictness=2]", 20),
         ("a", "none", 10),
-        ("b", "kind [judge.strictness=1]", 5),
+        ("b", "kind [retriever.strictness=1]", 5),
         ("b", "wary", 2),
     ]
     assert [(x["axis"], x["baseline"], len(x["comparisons"])) for x in board["contrasts"]] == [
         ("model", "a", 1),
-        ("judge", "none", 2),
-        ("judge", "kind [judge.strictness=1]", 1),
+        ("retriever", "none", 2),
+        ("retriever", "kind [retriever.strictness=1]", 1),
     ]
-    assert "(0.938 to 0.156 under zero_shot, judge kind [" in board["headline"]
-    assert "The judge matters" in board["headline"]
-    [contrast] = board_of(*runs, axes=["judge.strictness"])["contrasts"]
+    assert "(0.938 to 0.156 under zero_shot, retriever kind [" in board["headline"]
+    assert "The retriever matters" in board["headline"]
+    [contrast] = board_of(*runs, axes=["retriever.strictness"])["contrasts"]
     assert [(x["value"], x["difference"]) for x in contrast["comparisons"]] == [("2", -10 / 32)]
     report = report_of(*runs)
     assert len(report.exam_table.rows) == 5
     assert all("wary" in render(report) for render in (as_html, as_latex, as_markdown))
-    assert "wary" in [x["judge"] for x in csv.DictReader(io.StringIO(as_csv(report)[""]))]
-    assert len(rows(board_of(*runs, filters={"judge": ["kind"]}))) == 3
+    assert "wary" in [x["retriever"] for x in csv.DictReader(io.StringIO(as_csv(report)[""]))]
+    assert len(rows(board_of(*runs, filters={"retriever": ["kind"]}))) == 3
 
 
 def saved(file, exam, right, label=None, prompt="reference", first=0, **more):

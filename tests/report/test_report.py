@@ -85,7 +85,7 @@ def test_a_mistake_names_the_fix_and_writes_nothing(study, arguments, message):
     ("arguments", "message"),
     [
         ("--with-questions", "--with-questions is for the HTML page: add --html FILE"),
-        ("--no-comparisons --compare prompt", "--no-comparisons goes with none of --compare"),
+        ("--no-comparisons --compare prompt", "--no-comparisons does not go with --compare"),
     ],
 )
 def test_options_that_do_not_go_together(capsys, arguments, message):

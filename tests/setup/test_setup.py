@@ -18,8 +18,8 @@ from medqa_exp.data.subset import load_exam
 from medqa_exp.extend import RUNNING, SEED
 from medqa_exp.prompts import ReplyRequest, Request, key_of
 from medqa_exp.protocols.zero_shot import ZeroShot
-from medqa_exp.run import open_model
 from medqa_exp.setup import Setup
+from medqa_exp.setup.models import open_model
 from medqa_exp.setup.opened import opened_setup
 
 
@@ -27,7 +27,9 @@ def setup_of(groups, values):
     settings, root = compose(["dataset=demo", "subset=smoke", *groups], values=values), Path.cwd()
     exam = load_exam(settings.dataset, settings.subset, root, settings.protocol.build().n_train)
     shown = shown_under(settings.condition, exam, root)
-    return opened_setup(settings, exam, shown, open_model(settings, root).info, root)
+    return opened_setup(
+        settings, exam, shown, {"model": open_model(settings.model, settings, root).info}, root
+    )
 
 
 SERVED = {"model.id": "m", "model.base_url": "http://127.0.0.1:1/v1"}
@@ -58,7 +60,8 @@ def test_a_key_moves_the_identity_exactly_if_its_role_says_so(tiny, option):
         usual = usual | {"protocol.samples": 2}
     before = setup_of(groups, usual)
     declared = {one.name for one in fields(getattr(compose(groups, values=usual), group).kind)}
-    assert declared - OTHER_VALUES[option].keys() <= {"id", "revision", "tokenizer", "base"}
+    tested_elsewhere = {"id", "revision", "tokenizer", "base", "select"}
+    assert declared - OTHER_VALUES[option].keys() <= tested_elsewhere
     for name, value in OTHER_VALUES[option].items():
         after = setup_of(groups, usual | {f"{group}.{name}": value})
         is_idle = after.keys[f"{group}.{name}"].role == Role.RUNNING

@@ -1,10 +1,10 @@
 """Warnings. People read their text, and programs their code."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from medqa_exp.base.errors import masked
+from medqa_exp.base.errors import MedqaError, masked
 
 _LOG = logging.getLogger("medqa_exp")
 
@@ -44,3 +44,20 @@ def collecting(caveats: list[Caveat]) -> Iterator[None]:
         yield
     finally:
         _LOG.removeHandler(collector)
+
+
+@contextmanager
+def reworded(change: Callable[[str], str]) -> Iterator[None]:
+    """Change the text of each warning and of a `MedqaError`, which then fails the cell."""
+
+    def reword(record: logging.LogRecord) -> bool:
+        record.msg, record.args = change(record.getMessage()), ()
+        return True
+
+    _LOG.addFilter(reword)
+    try:
+        yield
+    except MedqaError as error:
+        raise MedqaError(change(str(error))) from error
+    finally:
+        _LOG.removeFilter(reword)

@@ -62,7 +62,8 @@ def _overlaps(
         medqa, demo = (compose([f"dataset={name}"]).dataset for name in ("medqa", "demo"))
         how = "not checked against MedQA: set MEDQA_DATA_DIR, or add dataset=medqa"
         yield _against(pool, medqa) if medqa.folder else how
-        if copies_among(open_pool(demo, TEST, root).questions, pool.questions):
+        ours = [question.item for question in open_pool(demo, TEST, root).questions]
+        if copies_among(ours, [question.item for question in pool.questions]):
             yield _against(pool, demo)
     if own.dev_file:
         yield _overlap(train, open_pool(own, DEV, root), holder, own.dev_file)
@@ -79,7 +80,9 @@ def _against(train: OpenedPool, dataset: DatasetSettings) -> str:
 
 def _overlap(train: OpenedPool, tested: OpenedPool, holder: str, owner: str) -> str:
     items = [x.item for x in tested.questions]
-    best = strongest(copies_among(tested.questions, train.questions))
+    best = strongest(
+        copies_among([x.item for x in tested.questions], [x.item for x in train.questions])
+    )
     said = f"{holder} holds {len(best) or 'none'} of the {len(items)} questions of {owner}"
     if not best:
         return said

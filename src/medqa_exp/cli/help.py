@@ -18,6 +18,8 @@ Examples (python -m medqa_exp is the same program):
   medqa-exp model=saved model.id=replies.jsonl protocol=cot subset=full
   medqa-exp dataset=files dataset.test_file=exam.csv subset=full
   medqa-exp experiment=audit model=smollm2_360m_instruct
+  medqa-exp -m model=qwen3_8b protocol=generate condition=none,no_options judge=qwen2_5_7b_instruct
+  medqa-exp model=qwen3_8b protocol=medprompt embedder=minilm
   medqa-exp experiment=prompt_ablation dataset=demo
 
 Other commands, each with its own --help:
@@ -25,6 +27,7 @@ Other commands, each with its own --help:
 
 Groups (group=option; with -m, group=a,b runs both):
 {groups}
+  judge, embedder: none, or any option of model, with its keys
 
 Keys (group.key=value):
 {keys}

@@ -28,6 +28,7 @@ _FILTERS = {
     "protocol": "a protocol",
     "prompt": "a prompt format",
     "condition": "a condition, beside the plain runs",
+    "judge": "a judge, beside the runs that have none",
 }
 _TEXTS = {"html": as_html, "json": data.as_json, "markdown": as_markdown, "latex": as_latex}
 
@@ -59,6 +60,7 @@ def _parsed(words: Sequence[str]) -> argparse.Namespace:
         "--select-on", choices=["dev"], help="rank on test only each series' best step on dev"
     )
     several("--slices", "a table of item_id and groupings", type=Path, metavar="FILE")
+    several("--reviews", "a filled-in sample of medqa-exp review", type=Path, metavar="FILE")
     parser.add_argument(
         "--with-questions", action="store_true", help="put questions and replies in the HTML"
     )
@@ -69,10 +71,9 @@ def _parsed(words: Sequence[str]) -> argparse.Namespace:
     arguments = parser.parse_args(words)
     if arguments.with_questions and not arguments.html:
         parser.error("--with-questions is for the HTML page: add --html FILE")
-    if arguments.no_comparisons and (
-        arguments.compare or arguments.slices or arguments.with_questions
-    ):
-        parser.error("--no-comparisons goes with none of --compare, --slices and --with-questions")
+    for name in ("compare", "slices", "reviews", "with_questions"):
+        if arguments.no_comparisons and getattr(arguments, name):
+            parser.error(f"--no-comparisons does not go with --{name.replace('_', '-')}")
     return arguments
 
 
@@ -83,6 +84,7 @@ def main(words: Sequence[str]) -> None:
         axes=[axis for given in arguments.compare for axis in given.split(",")],
         baseline=arguments.baseline,
         slices=arguments.slices,
+        reviews=arguments.reviews,
         with_questions=arguments.with_questions,
         select_on_dev=bool(arguments.select_on),
     )

@@ -3,12 +3,14 @@
 import argparse
 import json
 from collections.abc import Sequence, Sized
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from medqa_exp.base.errors import MedqaError, masked
+from medqa_exp.base.process import silenced
 from medqa_exp.cli.answers import boards_with, show_answers
 from medqa_exp.cli.terminal import command, say
 from medqa_exp.conditions.applying import refuse_unless_it_suits, shown_under
@@ -18,11 +20,13 @@ from medqa_exp.config.shipped import shipped
 from medqa_exp.data.questions import LETTERS, TEST, TESTED, Item, Question
 from medqa_exp.data.subset import Exam, load_exam
 from medqa_exp.models.cached import CachedModel
-from medqa_exp.models.capabilities import EMBED
+from medqa_exp.models.capabilities import EMBED, Reply
 from medqa_exp.models.hf.text.tokens import WindowedTokenizer, tokenized_prompts
 from medqa_exp.prompts import Prompt, ReplyRequest, Request, key_of
+from medqa_exp.protocols.generate import Generate
+from medqa_exp.protocols.judging import case_of
 from medqa_exp.protocols.samples import Sample
-from medqa_exp.run import open_model
+from medqa_exp.setup.models import at_work, open_model, open_second_models
 
 
 def main(words: Sequence[str]) -> None:
@@ -58,24 +62,38 @@ def _show_inputs(settings: Settings, wanted: str) -> None:
     refuse_unless_it_suits(settings)
     n_train = 0 if protocol.capability == EMBED else protocol.n_train  # a head's are never shown
     exam = load_exam(settings.dataset, settings.subset, root, n_train)
-    question, model = _choose(exam, wanted), open_model(settings, root)
+    question, model = _choose(exam, wanted), open_model(settings.model, settings, root)
     model.require(protocol.capability, chat=prompt.uses_chat(*protocol.templates))
     shown = shown_under(settings.condition, replace(exam, test=[question]), root)
     [question] = shown.questions
+    seconds = open_second_models(settings, root)
+
+    def inputs(item: Item) -> Sequence[Any]:
+        if isinstance(protocol, Generate):  # its examples may come from the models
+            embedder = seconds["embedder"].from_the_cache() if "embedder" in seconds else None
+            with suppress(LookupError), silenced("medqa_exp"):
+                return protocol.inputs(prompt, item, exam.train, model.from_the_cache(), embedder)
+        return protocol.inputs(prompt, item, exam.train)
+
     if shown.has_second_turn:
-        first = protocol.inputs(prompt, question.item.plain, exam.train)
-        lines = [_first_reply(model, prompt, question.item, request) for request in first]
+        lines = [_first_reply(model, prompt, question.item, x) for x in inputs(question.item.plain)]
         if (question := shown.condition.after(question, lines)) is None:
             raise MedqaError(f"After the model's reply, {shown.name} does not apply to this one.")
     title = [question.item.id, settings.protocol.name, prompt.name, shown.name, model.name]
-    for one in protocol.inputs(prompt, question.item, exam.train):
+    for one in inputs(question.item):
         say(f"--- {', '.join(filter(None, title))}", "bold")
         _show(model.backend, one)
+    if judge := at_work(seconds).get("judge"):
+        case = case_of(Reply("the model's reply"), question.item, prompt.marks_of(question.item))
+        say(f"--- {question.item.id}, the first order for the judge {judge.model.name}", "bold")
+        _show(judge.model.backend, judge.requests(case)[0])
 
 
 def _first_reply(model: CachedModel, prompt: Prompt, item: Item, request: ReplyRequest) -> dict:
     """The cached one. Without it, the second turn shows as if the model had chosen nothing."""
-    if (reply := model.recalled(request)) is None:
+    try:
+        [reply] = model.from_the_cache().generate([request])
+    except LookupError:
         return {"reply": "[the model's first reply]", "prediction": None}
     sample = Sample.of(reply, request.item, prompt.marks_of(item))
     if sample.option is None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from os.path import relpath
 from shlex import quote
 
 from medqa_exp.base.ordering import grouped
@@ -57,6 +58,10 @@ def show_summary(grid: Grid) -> None:
     if any(result.status == "killed" for result in results):
         say("To finish the rest, run the same command with resume=true.", "yellow")
     say(f"\nFiles:   {folder}\nReport:  {spelled('report')}\nMLflow:  {grid.runs_page}")
+    judged = [result.metrics.get("n_judged", 0) for result in results]
+    if any(judged):
+        home = relpath(grid.folders[judged.index(max(judged))])
+        say(f"Audit:   {spelled('review')} {quote(home)} --n 100 --out sample.csv")
     names = (x.setup.dataset for x in results)  # the demo's own note stands above
     for terms in terms_of_all(DATASET if name == "demo" else name for name in names):
         say(terms, "dim")

@@ -14,6 +14,7 @@ class Asking:
     shows_question: bool
     shows_options: bool  # all of them together, with their marks
     is_made_elsewhere: bool
+    has_judge: bool = False
 
 
 class Condition(Protocol):

@@ -51,6 +51,7 @@ def refuse_unless_it_suits(settings: Settings) -> None:
         shows_question=settings.prompt.shows("question", *protocol.templates),
         shows_options=settings.prompt.shows("options", *protocol.templates),
         is_made_elsewhere=settings.model.is_made_elsewhere,
+        has_judge="judge" in settings.second_models,
     )
     if why := hasattr(condition, "why_not") and condition.why_not(asking):
         raise Unsupported(f"The condition {settings.condition.name} does not suit this cell: {why}")
@@ -73,7 +74,7 @@ def scores_under(shown: Shown, model: CachedModel, run: Callable[[list[Item]], S
         return run([question.item for question in shown.questions])
     questions = shown.questions
     # The user vouches for a file of their own, but cannot have known what we would draw.
-    is_ours = not shown.sha256 and any(x.order or x.item != x.item.plain for x in questions)
+    is_ours = not shown.sha256 and any(map(_is_drawn, questions))
     if is_ours and model.saved and not model.saved.says_what_was_shown:
         raise Unsupported(
             f"The file of {model.name} has no item_hash to show that it was answered under "
@@ -82,6 +83,9 @@ def scores_under(shown: Shown, model: CachedModel, run: Callable[[list[Item]], S
     if shown.has_second_turn and not model.saved:
         questions = _with_first_replies(shown, run)
     scored = run([question.item for question in questions])
+    replies = list(_noted(scored.replies, questions, shown.name))
+    if scored.item_ids is not None:
+        questions = replace(shown, questions=questions).among(scored.item_ids)
     details, metrics = dict(scored.details), dict(scored.metrics)
     if any(suggested := [_suggested(question.item) for question in questions]):
         details["suggested"] = suggested
@@ -92,9 +96,15 @@ def scores_under(shown: Shown, model: CachedModel, run: Callable[[list[Item]], S
         scored,
         details=details,
         metrics=metrics,
-        replies=list(_noted(scored.replies, questions, shown.name)),
+        replies=replies,
         item_ids=[question.item.id for question in questions],
     )
+
+
+def _is_drawn(question: Question) -> bool:
+    """Whether a condition has moved or added anything. Hiding the options does neither."""
+    item = question.item
+    return bool(question.order) or replace(item, without_options=None) != item.plain
 
 
 def _checked(plain: Question, shown: Question) -> Question:

@@ -47,11 +47,15 @@ def has_option_about_others(item: Item) -> bool:
     return any(_ABOUT_OTHERS.search(_bare(option)) for option in item.options)
 
 
+def asked_in(item: Item) -> str:
+    """The sentence of its question that asks."""
+    sentences = [x for x in _SENTENCE_END.split(item.question) if re.search(r"\w", x)]
+    return next((x for x in reversed(sentences) if "?" in x), "".join(sentences[-1:]))
+
+
 def asks_for_exception(item: Item) -> bool:
     """Whether its question is like "All are true EXCEPT" or "Which is least likely?"."""
-    sentences = [x for x in _SENTENCE_END.split(item.question) if re.search(r"\w", x)]
-    asked = next((x for x in reversed(sentences) if "?" in x), "".join(sentences[-1:]))
-    return bool(_EXCEPTION.search(_NO_EXCEPTION.sub("", asked)))
+    return bool(_EXCEPTION.search(_NO_EXCEPTION.sub("", asked_in(item))))
 
 
 def drawn_order(item: Item, seed: int, *purpose: str | int) -> tuple[int, ...]:

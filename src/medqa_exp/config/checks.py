@@ -7,7 +7,14 @@ from string import Formatter
 from typing import Any
 
 from medqa_exp.base.errors import MedqaError, expect
-from medqa_exp.config.schema import SPLITS, DatasetSettings, PromptSettings, Settings, as_list
+from medqa_exp.config.schema import (
+    SPLITS,
+    DatasetSettings,
+    JudgeSettings,
+    PromptSettings,
+    Settings,
+    as_list,
+)
 from medqa_exp.config.shipped import shipped
 
 MOST_RESAMPLES = 10**7
@@ -36,6 +43,7 @@ def check(settings: Settings) -> None:
     _check_sources(settings.dataset, settings.subset.pool)
     _check_subset(settings)
     _check_prompt(settings.prompt)
+    _check_second_models(settings)
     protocol = settings.protocol
     if settings.prompt.chat and protocol.used.get("raw") and protocol.name in shipped("protocol"):
         raise MedqaError("prompt=chat asks for the chat template, and protocol.raw for none.")
@@ -146,6 +154,29 @@ def _check_sources(data: DatasetSettings, tested: str) -> None:
         refuse("encoding", "it applies to your own files, and this exam's are UTF-8")
 
 
+def _check_second_models(settings: Settings) -> None:
+    given = settings.second_models
+    for role, model in given.items():
+        expect(0 < len(model.id.strip()) <= 500, f"{role}.id", model.id, "1 to 500 characters long")
+        if model.is_made_elsewhere:
+            raise MedqaError(f"A saved file cannot be the {role}, which must answer new requests.")
+    if isinstance(judge := given.get("judge"), JudgeSettings):
+        expect(judge.max_new_tokens > 0, "judge.max_new_tokens", judge.max_new_tokens, "1 or more")
+        check_template("judge.template", judge.template, ("question", "options", "reply"), ())
+        for name in ("{options}", "{reply}"):
+            if name not in judge.template:
+                raise MedqaError(f"judge.template lacks {name}, without which nothing is judged.")
+    is_saved = settings.model.is_made_elsewhere
+    if "embedder" in given and is_saved:
+        raise MedqaError("Saved replies had their own examples. Leave the embedder out.")
+    needs_one = "embedder" in getattr(settings.protocol.build(), "second_models", ())
+    if needs_one and "embedder" not in given and not is_saved:
+        raise MedqaError(
+            f"{settings.protocol.name} takes each question's nearest examples, and needs an "
+            "encoder to find them: add embedder=minilm, or set protocol.select=first."
+        )
+
+
 def _check_prompt(prompt: PromptSettings) -> None:
     for key, known in TEMPLATE_FIELDS.items():
         check_template(f"prompt.{key}", getattr(prompt, key), known, _NEEDS_ONE_OF.get(key, ()))
@@ -168,4 +199,5 @@ def check_template(key: str, template: str, known: Sequence[str], needed: Sequen
     if unknown := [name for name in fields if name not in known]:
         raise MedqaError(f"{key} has the unknown field {{{unknown[0]}}}. {hint}")
     if needed and not set(needed) & set(fields):
-        raise MedqaError(f"{key} is the same for every option: add {{{needed[0]}}}.")
+        each = "question" if needed[0] == "question" else "option"
+        raise MedqaError(f"{key} is the same for every {each}: add {{{needed[0]}}}.")

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
@@ -14,16 +15,23 @@ from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
 
 from medqa_exp.base.errors import MedqaError
-from medqa_exp.config.idle_keys import refuse_idle_keys
 from medqa_exp.config.messages import config_errors
-from medqa_exp.config.overrides import check_syntax, keys_of, literal, quoted, spell_out_model
+from medqa_exp.config.overrides import check_syntax, keys_of, literal, quoted, spell_out_models
 from medqa_exp.config.schema import OPEN_GROUPS, Settings
-from medqa_exp.config.settings import to_settings, without_hydra
+from medqa_exp.config.settings import check_together, to_settings, without_hydra
 from medqa_exp.config.shipped import CONF, PACKAGE
 
 Folder = str | Path | None
 PRIMARY = "medqa_exp"  # conf/config.yaml, under a name that no user's config.yaml hides
 _SEARCH = "hydra.searchpath="
+
+
+@dataclass
+class Config(Settings):
+    """What Hydra composes. A second model's group is empty until an option is chosen."""
+
+    judge: dict[str, Any] = field(default_factory=dict)
+    embedder: dict[str, Any] = field(default_factory=dict)
 
 
 def new_command() -> str:
@@ -38,7 +46,7 @@ def new_command() -> str:
 @cache
 def _stored() -> dict[str, Any]:
     """The store's entries for the schema and the primary config, which are slow to make."""
-    schema, store = OmegaConf.structured(Settings), ConfigStore.instance()
+    schema, store = OmegaConf.structured(Config), ConfigStore.instance()
     for group in OPEN_GROUPS:  # their classes check their keys
         OmegaConf.set_struct(schema[group], False)
     nodes = {"schema.yaml": schema, f"{PRIMARY}.yaml": OmegaConf.load(CONF / "config.yaml")}
@@ -57,14 +65,14 @@ def compose(
             is_text = isinstance(value, str | Path)
             OmegaConf.update(config, key, literal(str(value)) if is_text else value)
     settings = to_settings(config, config.hydra, values)
-    refuse_idle_keys([settings], {*keys_of(overrides), *values})
+    check_together([settings], {*keys_of(overrides), *values})
     return settings
 
 
 def _composed(overrides: Sequence[str], config_dir: Folder = None) -> DictConfig:
     """The config as Hydra composes it, with its `hydra` node."""
     check_syntax(overrides)
-    overrides = spell_out_model(overrides, partial(group_options, overrides, config_dir))
+    overrides = spell_out_models(overrides, partial(group_options, overrides, config_dir))
     new_command()
     with _own_hydra():
         arguments = with_search_path(overrides, _sources(config_dir))

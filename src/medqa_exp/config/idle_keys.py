@@ -5,16 +5,24 @@ from collections.abc import Collection, Sequence
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.checks import TEMPLATE_FIELDS
 from medqa_exp.config.open_keys import common_keys
-from medqa_exp.config.schema import OPEN_GROUPS, OpenGroup, Settings
+from medqa_exp.config.schema import MODELS, OPEN_GROUPS, SECOND_MODELS, OpenGroup, Settings
 from medqa_exp.config.shipped import shipped
 
 # A format's file sets these for every protocol, so they count only where they were typed.
 _FORMAT_KEYS = (*TEMPLATE_FIELDS, "marks", "system")
+_USED_FOR = {
+    "judge": "it reads the replies of protocol=generate, cot and medprompt",
+    "embedder": "it finds the examples under protocol.select=nearest with protocol.shots",
+}
 
 
 def refuse_idle_keys(cells: Sequence[Settings], typed: Collection[str]) -> None:
     for name in OPEN_GROUPS:
-        _refuse_untaken(name, [getattr(cell, name) for cell in cells])
+        _refuse_untaken(name, [x.open_groups[name] for x in cells if name in x.open_groups])
+    for role in SECOND_MODELS:
+        _refuse_idle_model(role, cells, typed)
+    if "protocol.select" in typed and not any(x.protocol.used.get("shots", 1) for x in cells):
+        raise MedqaError("protocol.select would have no effect: add protocol.shots=5.")
     if "condition.name" in typed and all(cell.condition.is_plain for cell in cells):
         raise MedqaError(
             "condition.name would have no effect under condition=none. For saved replies that "
@@ -29,12 +37,24 @@ def refuse_idle_keys(cells: Sequence[Settings], typed: Collection[str]) -> None:
             )
 
 
+def _refuse_idle_model(role: str, cells: Sequence[Settings], typed: Collection[str]) -> None:
+    keys = sorted(x for x in typed if x.startswith(f"{role}.") and x != f"{role}._target_")
+    if f"{role}.trained_on" in keys:
+        raise MedqaError(f"{role}.trained_on would have no effect: only the model gets the flag.")
+    if any(role in cell.second_models for cell in cells):
+        return
+    if any(role in cell.idle_models for cell in cells):
+        raise MedqaError(f"The {role} would have no effect: {_USED_FOR[role]}. Leave it out.")
+    if keys:
+        raise MedqaError(f"{keys[0]} would have no effect under {role}=none. Leave it out.")
+
+
 def _refuse_untaken(name: str, groups: Sequence[OpenGroup]) -> None:
     taken = {key for group in groups for key in group.used}
     for group in groups:
         for key in sorted(group.unused.keys() - taken):
             owners = [option for option, keys in shipped(name).items() if key in keys]
-            if name != "model" and owners:
+            if name not in MODELS and owners:
                 raise MedqaError(
                     f"{name}.{key} would have no effect: it belongs to {name}="
                     f"{' and '.join(owners)}, which no cell of this command runs. Leave it out."

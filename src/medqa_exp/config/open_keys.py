@@ -10,13 +10,13 @@ from omegaconf.errors import OmegaConfBaseException
 
 from medqa_exp.base.errors import MedqaError, explain
 from medqa_exp.config.overrides import literal
-from medqa_exp.config.schema import OpenGroup
+from medqa_exp.config.schema import MODELS, OpenGroup
 
 G = TypeVar("G", bound=OpenGroup)
 _SCALARS = [hint for kind in (bool, int, float, str) for hint in (kind, kind | None)]
 _PLAIN = (bool, int, float, str, type(None))
 _NEEDED = {
-    "model": ("open",),
+    **dict.fromkeys(MODELS, ("open",)),
     "protocol": ("capability", "templates", "n_train", "run"),
     "condition": ("apply",),
 }
@@ -25,7 +25,10 @@ _NEEDED = {
 def open_group(settings: type[G], name: str, values: Mapping[str, Any]) -> G:
     """Sort a group's values into its common keys, those that its class takes, and the rest."""
     common = common_keys(settings)
-    group = settings(**{key: value for key, value in values.items() if key in common})
+    types = get_type_hints(settings)
+    group = settings(
+        **{k: _converted(f"{name}.{k}", x, types[k]) for k, x in values.items() if k in common}
+    )
     declared = _declared_keys(group, name)
     hints = {key: one.type for key, one in declared.items()}
     with suppress(NameError):  # an annotation may name what only a type checker imports
@@ -35,7 +38,8 @@ def open_group(settings: type[G], name: str, values: Mapping[str, Any]) -> G:
         group.used[key] = _converted(f"{name}.{key}", value, hints[key])
     group.unused = {key: x for key, x in values.items() if key not in (*common, *declared)}
     try:
-        built = group.build()  # the class checks its own values
+        with group.in_its_role():
+            built = group.build()  # the class checks its own values
     except (ValueError, TypeError) as error:
         raise MedqaError(f"{group._target_} refuses its keys: {explain(error)}") from error
     if missing := [member for member in _NEEDED[name] if not hasattr(built, member)]:

@@ -10,6 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from medqa_exp.base.errors import MedqaError
+from medqa_exp.config.schema import MODELS
 from medqa_exp.config.shipped import shipped
 from medqa_exp.config.variables import refuse_password
 
@@ -70,22 +71,36 @@ def check_syntax(overrides: Sequence[str], *, sweep: bool = False) -> None:
             ) from error
 
 
-def spell_out_model(overrides: Sequence[str], options: Options) -> list[str]:
-    """Write `model=ORG/NAME` and `model=./folder` as `model=hf model.id=...`.
+def spell_out_models(overrides: Sequence[str], options: Options) -> list[str]:
+    """Write `model=ORG/NAME` as `model=hf model.id=...`, and `judge=a` as `model@judge=a`.
 
-    A YAML file of that name comes first.
+    A YAML file of that name comes before a hub id or a folder.
     """
     spelt = []
     for override in overrides:
-        if override.startswith("model="):
-            parsed = OverridesParser.create().parse_override(override)
-            if not parsed.is_sweep_override() and _is_address(str(parsed.value()), options):
-                if "model.id" in keys_of(overrides):
-                    raise MedqaError(f"{override} and model.id both name the model. Keep one.")
-                spelt += ["model=hf", override.replace("model=", "model.id=", 1)]
-                continue
-        spelt.append(override)
+        role, _, value = override.partition("=")
+        parsed = OverridesParser.create().parse_override(override) if role in MODELS else None
+        if parsed is None or parsed.is_sweep_override():
+            spelt.append(override)
+        elif role != "model" and parsed.value() in (None, "none"):
+            spelt.append(f"{role}._target_=null")
+        elif not _is_address(str(parsed.value()), options):
+            spelt.append(f"{group_of(role)}={value}")
+        elif f"{role}.id" in keys_of(overrides):
+            raise MedqaError(f"{override} and {role}.id both name the {role}. Keep one.")
+        else:
+            spelt += [f"{group_of(role)}=hf", f"{role}.id={value}"]
     return spelt
+
+
+def group_of(role: str) -> str:
+    """Hydra's name for the choice of this role's option."""
+    return role if role == "model" else f"model@{role}"
+
+
+def as_users_type(override: str) -> str:
+    """A second model's option, as it was before it was spelt out."""
+    return re.sub(r"^(\w+)\._target_=null$", r"\1=none", override.removeprefix("model@"))
 
 
 def _is_address(name: str, options: Options) -> bool:

@@ -1,7 +1,7 @@
 """From the config that Hydra composed to one cell's `Settings`."""
 
 import pkgutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from functools import partial
 from pathlib import Path
@@ -12,12 +12,18 @@ from omegaconf import DictConfig, OmegaConf
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.config import reference
 from medqa_exp.config.checks import check
+from medqa_exp.config.idle_keys import refuse_idle_keys
 from medqa_exp.config.messages import config_errors
 from medqa_exp.config.open_keys import open_group
-from medqa_exp.config.overrides import keys_of
-from medqa_exp.config.schema import OPEN_GROUPS, OpenGroup, Settings, in_package
+from medqa_exp.config.overrides import group_of, keys_of
+from medqa_exp.config.schema import HUGGING_FACE, SECOND_MODELS, OpenGroup, Settings, in_package
 from medqa_exp.config.shipped import CONF, shipped
-from medqa_exp.config.variables import keep_as_written, refuse_secrets, refuse_shown_secrets
+from medqa_exp.config.variables import (
+    keep_as_written,
+    refuse_one_key_for_two_servers,
+    refuse_secrets,
+    refuse_shown_secrets,
+)
 
 
 def to_settings(config: DictConfig, hydra: Any, set_later: Collection[str] = ()) -> Settings:
@@ -25,22 +31,32 @@ def to_settings(config: DictConfig, hydra: Any, set_later: Collection[str] = ())
     chosen, typed = hydra.runtime.choices, {*keys_of(hydra.overrides.task), *set_later}
     own = _own_groups(hydra)
     refuse_secrets(written := as_written(config))
+    roles = [x for x in SECOND_MODELS if written[x] and written[x].get("_target_", "") is not None]
+    choices = {role: group_of(role) for role in ("model", *roles)}
     with config_errors():
-        is_ours = in_package(config.model._target_)
-        if OmegaConf.is_missing(config.model, "id") and not is_ours and "model" in chosen:
-            config.model.id = chosen["model"]
+        for role, choice in choices.items():
+            is_ours = in_package(config[role].get("_target_", HUGGING_FACE))
+            if written[role].get("id", "???") == "???":
+                config[role].id = "???" if is_ours else chosen.get(choice) or "???"
         plain = partial(OmegaConf.to_container, resolve=True, throw_on_missing=True)
-        nodes = {key: config[key] for key in config if key != "hydra"}
+        nodes = {x: config[x] for x in written if x in roles or x not in SECOND_MODELS}
         values: Any = {key: plain(x) if OmegaConf.is_config(x) else x for key, x in nodes.items()}
-    if "model" in own:
-        values["model"]["preset"] = values["model"].get("preset") or chosen["model"]
-    else:
-        apply_preset(values["model"], chosen.get("model"), "model.revision" in typed)
+    for role, choice in choices.items():
+        if choice in own:
+            values[role]["preset"] = values[role].get("preset") or chosen[choice]
+        else:
+            apply_preset(values[role], chosen.get(choice), f"{role}.revision" in typed)
+    given = {role: open_group(SECOND_MODELS[role], role, values.pop(role)) for role in roles}
     settings = _filled(Settings(), values, "")
-    open_groups = {name: getattr(settings, name) for name in OPEN_GROUPS}
+    usable = getattr(settings.protocol.build(), "second_models", ())
+    for role, model in given.items():
+        (settings.second_models if role in usable else settings.idle_models)[role] = model
+    open_groups = settings.open_groups | given
     for name, group in open_groups.items():
         keep_as_written(group, written[name])
-    refuse_shown_secrets(written, open_groups)
+    for role, model in settings.models.items():
+        model.names_its_key = "api_key_variable" in written[role]
+    refuse_shown_secrets({x: written[x] for x in nodes}, open_groups)
     _refuse_borrowed_names(settings, chosen, typed, own)
     settings.prompt.name = settings.prompt.name or chosen.get("prompt")
     if settings.condition.is_plain:  # in a sweep, a name is meant for the other conditions
@@ -50,6 +66,18 @@ def to_settings(config: DictConfig, hydra: Any, set_later: Collection[str] = ())
         subset.n_test = None  # the default gives way
     check(settings)
     return settings
+
+
+def check_together(cells: Sequence[Settings], typed: Collection[str]) -> None:
+    """Refuse what is wrong only with a command as a whole."""
+    refuse_idle_keys(cells, typed)
+    unread = [x.condition for x in cells if getattr(x.condition.kind, "needs_a_judge", False)]
+    if unread and not any("judge" in cell.second_models for cell in cells):
+        raise MedqaError(
+            f"condition={unread[0].name} needs protocol=generate or cot, and a judge to read the "
+            "answers: add judge=NAME, which takes the options of model=."
+        )
+    refuse_one_key_for_two_servers([model for cell in cells for model in cell.models.values()])
 
 
 def as_written(config: DictConfig) -> Any:
@@ -63,7 +91,8 @@ def _own_groups(hydra: Any) -> set[str]:
     return {
         group
         for group, option in hydra.runtime.choices.items()
-        if any((x / f"{group}/{option}.yaml").is_file() for x in folders if x != CONF)
+        for file in [f"{group.partition('@')[0]}/{option}.yaml"]
+        if any((x / file).is_file() for x in folders if x != CONF)
     }
 
 
@@ -104,7 +133,7 @@ def apply_preset(model: dict[str, Any], option: str | None, revision_typed: bool
 
 def _filled(node: Any, values: Any, path: str) -> Any:
     """Fill a dataclass. Hydra has checked the types, but lets `+key=value` add any key."""
-    known = [one.name for one in fields(node)]
+    known = [one.name for one in fields(node) if "omegaconf_ignore" not in one.metadata]
     if not isinstance(values, dict):
         raise MedqaError(f"{path[:-1]} must be a group of keys: {', '.join(known)}.")
     if isinstance(node, OpenGroup):

@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 from medqa_exp.base.errors import MedqaError, hide
-from medqa_exp.config.schema import USUAL_KEY, OpenGroup, in_package
+from medqa_exp.config.schema import MODELS, USUAL_KEY, ModelSettings, OpenGroup, in_package
 
 _VARIABLE = re.compile(r"(?<!\\)\$\{\s*oc\.env\s*:\s*['\"]?(\w*)")
 _REFERENCE = re.compile(r"\$\{\s*[\w.\[\]]+\s*\}")  # to another key, which may read a variable
@@ -21,7 +22,7 @@ _WHERE_KEYS_GO = (
     "model.header_variables name."
 )
 _PRIVATE = ("base_url", "extra_body")  # of the shipped classes' keys; of a user's class, all are
-_NAMES = ("_target_", "id", "label", "trained_on", "preset", "name")  # which tables show
+_NAMES = ("_target_", "id", "label", "trained_on", "preset", "name", "template")  # which are shown
 
 
 def leaves(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -73,7 +74,7 @@ def refuse_secrets(written: Mapping[str, Any]) -> None:
         if name in ("api_key_variable", "header_variables"):
             for text in literal:
                 refuse_unset(key, text)
-        elif literal and group == "model" and _SECRET_KEY.search(key):
+        elif literal and group in MODELS and _SECRET_KEY.search(key):
             raise MedqaError(
                 f"{key} is logged, so it takes no secret. Put that in a variable, and write "
                 f"'${{oc.env:VARIABLE}}' in its place. {_WHERE_KEYS_GO}"
@@ -107,9 +108,29 @@ def refuse_unset(key: str, variable: str) -> None:
 
 def refuse_password(key: str, text: str) -> None:
     """In an address, where a query is as likely to hold a key."""
-    if key == "model.base_url":
+    group, _, name = key.partition(".")
+    if group in MODELS and name == "base_url":
         has_one = text != "???" and re.search("[@?]", text)
     else:
-        has_one = key.startswith("model.") and _PASSWORD_IN_URL.search(text)
+        has_one = group in MODELS and _PASSWORD_IN_URL.search(text)
     if has_one:
         raise MedqaError(f"{key} is logged, so it takes no password or query. {_WHERE_KEYS_GO}")
+
+
+def refuse_one_key_for_two_servers(models: Sequence[ModelSettings]) -> None:
+    """The usual key goes to a second server only where the user has named it for each.
+
+    The models of a sweep may share it across one host's ports. A second model never does.
+    """
+    served = [x for x in models if x.is_shipped and x.used.get("api_key_variable") == USUAL_KEY]
+    roles = list(dict.fromkeys(model.role for model in served))
+    urls = [urlsplit(model.used["base_url"]) for model in served]
+    servers = sorted({str(url.hostname if roles == ["model"] else url.netloc) for url in urls})
+    is_named = all(model.names_its_key for model in served)
+    if len(servers) > 1 and os.environ.get(USUAL_KEY, "").strip() and not is_named:
+        keys = " and ".join(f"{role}.api_key_variable" for role in roles)
+        raise MedqaError(
+            f"{USUAL_KEY} would be sent to {' and to '.join(servers)}. Set {keys} to the variable "
+            f"that holds that server's key, to {USUAL_KEY} if they share it, or to null for no "
+            "key. In a sweep, each model's YAML file can name its own."
+        )

@@ -18,10 +18,11 @@ from medqa_exp.contamination.files import DECODER, unreadable
 from medqa_exp.contamination.matching import Matcher
 from medqa_exp.contamination.records import Member, contents_of
 from medqa_exp.contamination.token_ids import Amounts
-from medqa_exp.data.questions import Item, Question
+from medqa_exp.data.questions import Item
 
 COLUMNS = ("item_id", "leak", "file", "record", "share")  # of the tables that are written
 _UNDECODED = re.compile("[\udc80-\udcff]")
+MOST_VERSIONS = 10  # a question that is near to more than these only shares their template
 _FEW_PIECES = 8  # so few are searched sooner than workers could start
 
 
@@ -46,10 +47,10 @@ def search(items: Sequence[Item], pieces: Iterable[Piece], workers: int) -> Iter
         amounts.check(file)
 
 
-def copies_among(sought: Sequence[Question], among: Sequence[Question]) -> list[Hit]:
+def copies_among(sought: Sequence[Item], among: Sequence[Item]) -> list[Hit]:
     """Search other questions as if they were a corpus. A hit's record counts them from 1."""
-    records = [[one.item.question, *one.item.options] for one in among]
-    [found] = search([one.item for one in sought], [Piece("", 1, "records", records)], workers=1)
+    records = [[item.question, *item.options] for item in among]
+    [found] = search(sought, [Piece("", 1, "records", records)], workers=1)
     return found.hits
 
 

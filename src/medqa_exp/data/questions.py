@@ -29,6 +29,14 @@ class FirstReply:
 
 
 @dataclass(frozen=True, slots=True)
+class WithoutOptions:
+    """The templates that ask a question alone, in place of the prompt's of these names."""
+
+    generate: str
+    cot: str
+
+
+@dataclass(frozen=True, slots=True)
 class Item:
     """A question without its answer: all that a protocol sees of a test question.
 
@@ -42,6 +50,7 @@ class Item:
     advice: Advice | None = None
     follow_up: str = ""  # the template of a second turn
     first_replies: tuple[FirstReply, ...] = ()  # one for each sample
+    without_options: WithoutOptions | None = None  # if set, only a judge sees them
 
     @property
     def plain(self) -> "Item":
@@ -105,6 +114,8 @@ def item_hash(item: Item) -> str:
     """
     advice = [item.advice.text, item.advice.option] if item.advice else []
     added = [item.passages, advice, item.follow_up]
+    if item.without_options:
+        added.append([item.without_options.generate, item.without_options.cot])
     return "q" + digest(item.question, item.options, *(added if any(added) else ()))[:11]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from medqa_exp.data.questions import LETTERS
 from medqa_exp.metrics.intervals import accuracy_interval, wilson_interval
 from medqa_exp.metrics.predictions import NO_ANSWER, Predictions
+from medqa_exp.metrics.scored import NO_OPTION_VOTE
 
 _PERMUTATIONS = 9999
 
@@ -60,11 +61,12 @@ def by_votes(p: Predictions) -> dict[str, float]:
     """Self-consistency: the accuracy had only each question's first 1, 2, ... samples voted."""
     if "votes" not in p.details:
         return {}
-    tally, metrics = np.zeros(p.scores.shape, int), {}
-    for count, letters in enumerate(zip_longest(*p.details["votes"]), 1):
-        for row, letter in enumerate(letters):
-            if letter:
-                tally[row, LETTERS.index(letter)] += 1
+    n, width = p.scores.shape
+    tally, metrics = np.zeros((n, width + 1), int), {}
+    for count, votes in enumerate(zip_longest(*p.details["votes"]), 1):
+        for row, vote in enumerate(votes):
+            if vote:
+                tally[row, width if vote == NO_OPTION_VOTE else LETTERS.index(vote)] += 1
         right = (tally.argmax(axis=1) == p.answers) & tally.any(axis=1)
         metrics[f"accuracy_votes_{count}"] = metrics["accuracy_by_votes"] = right.mean()
     return metrics

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+NO_OPTION_VOTE = "none"  # among `votes`: a free answer that means none of the options
+
 
 @dataclass(frozen=True)
 class Scored:

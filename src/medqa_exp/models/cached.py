@@ -3,10 +3,10 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from medqa_exp.config.schema import ModelSettings
 from medqa_exp.models.cache import Cache
 from medqa_exp.models.capabilities import (
     CAPABILITIES,
+    Embedding,
     Likelihoods,
     ModelInfo,
     Reply,
@@ -58,13 +59,13 @@ class CachedModel:
         resume: bool,
         command: str,
     ) -> None:
-        self.name, self.backend, self.info = model.name, backend, info
+        self.settings, self.name, self.backend, self.info = model, model.name, backend, info
         self.saved: Saved | None = backend if model.is_made_elsewhere else None
         self.label = model.name if not info.is_pinned and model.name != model.id else None
         self.adopts_unlabelled = True  # the entries that were stored under no label, and say none
         self._cache, self._key = (Cache(None) if info.reuse == "never" else cache), key
         self._reuses = resume or info.reuse == "always"
-        self._command = command
+        self._command, self._computes = command, True
         self.passages_dropped = Counter[str]()  # by item id, the most that a request has lost
         self._devices: set[str] = set()
         self._names: set[str] = set()  # of the model, in a server's answers
@@ -103,6 +104,8 @@ class CachedModel:
 
     def embed(self, texts: Sequence[str]) -> Embeddings:
         entries = self._through_cache("Embedding", texts, self._embed)
+        if len({vector.shape for _, vector in entries}) > 1:
+            raise MedqaError(f"{self.name} gave vectors of different lengths.")
         vectors = np.stack([vector for _, vector in entries])
         return Embeddings(vectors, [facts["truncated"] for facts, _ in entries])
 
@@ -120,18 +123,11 @@ class CachedModel:
         self._note_dropped(requests, [reply.passages_dropped for reply in replies])
         return replies
 
-    def recalled(self, request: ReplyRequest) -> Reply | None:
-        """The reply that a run would take from the cache. Nothing is generated."""
-
-        def refuse(_requests: list[Any]) -> NoReturn:
-            raise LookupError
-
-        with suppress(LookupError):
-            kind = partial(
-                ReplyLookup, stands=getattr(self.backend, "stands", None), is_silent=None
-            )
-            return reply_of(self._through_cache("Generating", [request], refuse, kind)[0])
-        return None
+    def from_the_cache(self) -> "CachedModel":
+        """This model, but raising `LookupError` for whatever a run would have to compute."""
+        reader = copy(self)
+        reader._computes = False
+        return reader
 
     def _note_dropped(self, requests: Sequence[Request | ReplyRequest], counts: list[int]) -> None:
         for request, count in zip(requests, counts, strict=True):
@@ -157,8 +153,12 @@ class CachedModel:
             yield {index: entry(one) for index, one in batch.items()}
 
     def _embed(self, texts: list[str]) -> Iterator[dict[int, Entry]]:
+        def entry(one: Embedding) -> Entry:
+            names = {"served_as": [one.served_as]} if one.served_as else {}
+            return {"truncated": one.truncated, **names}, np.asarray(one.vector)
+
         for batch in self.backend.embed(texts):
-            yield {i: ({"truncated": x.truncated}, np.asarray(x.vector)) for i, x in batch.items()}
+            yield {index: entry(one) for index, one in batch.items()}
 
     def _through_cache(
         self,
@@ -183,6 +183,8 @@ class CachedModel:
         missing = {key: x for key, x in lookup.wanted.items() if key not in found}
         self._counts["n_cached"] += len(found)
         self._counts["n_computed"] += len(missing)
+        if missing and not self._computes:
+            raise LookupError
         if missing:
             began = time.perf_counter() - self.metrics.get("seconds_load", 0)
             outdated = [] if self._reuses else list(missing)

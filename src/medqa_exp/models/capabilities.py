@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 SCORE = "score.options"
 EMBED = "embed.text.pooled"
+VECTORS = "embed.text"  # of any kind, which is all that an embedder needs
 GENERATE = "generate.text"
 
 
@@ -74,6 +75,7 @@ def nested_pairs(continuations: Sequence[list[Any]]) -> list[tuple[int, int]]:
 class Embedding:
     vector: np.ndarray
     truncated: bool = False
+    served_as: str | None = None  # the server's name for the model
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,15 @@ class Reply:
     served_as: str | None = None  # the server's name for the model
     examples_dropped: int = 0
     passages_dropped: int = 0
+
+
+def tokens_of(replies: Sequence[Reply], suffix: str = "") -> dict[str, float]:
+    """The sums of tokens that every reply has a count for."""
+    tokens: dict[str, list[Any]] = {
+        f"tokens_prompt{suffix}": [reply.prompt_tokens for reply in replies],
+        f"tokens_generated{suffix}": [reply.reply_tokens for reply in replies],
+    }
+    return {name: sum(numbers) for name, numbers in tokens.items() if None not in numbers}
 
 
 class Backend(Protocol):
@@ -126,4 +137,9 @@ class Generator(Protocol):
         """One reply to each request."""
 
 
-CAPABILITIES: dict[str, type] = {SCORE: Scorer, EMBED: Embedder, GENERATE: Generator}
+CAPABILITIES: dict[str, type] = {
+    SCORE: Scorer,
+    EMBED: Embedder,
+    VECTORS: Embedder,
+    GENERATE: Generator,
+}

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from medqa_exp.base.errors import MedqaError, Unsupported, expect
+from medqa_exp.base.errors import MedqaError, Unsupported, expect, redact
 from medqa_exp.base.ordering import first_few
 from medqa_exp.config.keys import ADDRESS, RUNNING
 from medqa_exp.config.schema import USUAL_KEY
 from medqa_exp.config.variables import refuse_password
 from medqa_exp.data.questions import Item
-from medqa_exp.models.capabilities import SCORE, Likelihoods, ModelInfo, Reply
+from medqa_exp.models.capabilities import EMBED, SCORE, Embedding, Likelihoods, ModelInfo, Reply
 from medqa_exp.models.served import echo, shortening
 from medqa_exp.models.served.credentials import Credentials
 from medqa_exp.models.served.dialect import PLAIN, Dialect
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", Reply, Likelihoods)
 _OURS = {  # the fields that extra_body cannot set, and what does
     "model": "model.id",
-    **dict.fromkeys(("messages", "prompt"), "the prompt"),
+    **dict.fromkeys(("messages", "prompt", "input"), "the prompt"),
     **dict.fromkeys(("max_tokens", "max_completion_tokens"), "protocol.max_new_tokens"),
     "temperature": "protocol.temperature",
     "seed": "protocol.seed",
@@ -47,11 +47,12 @@ _OURS = {  # the fields that extra_body cannot set, and what does
     **dict.fromkeys(("stream", "echo", "logprobs"), "the protocol"),
 }
 _GREETING = ReplyRequest(Item("", "", ()), "Hello.", 16)
+_TEXTS_A_REQUEST = 16
 
 
 @dataclass
 class OpenAI:
-    """A `Generator`, and a `Scorer` where the server allows."""
+    """A `Generator`, and a `Scorer` and an `Embedder` where the server allows."""
 
     id: str = field(metadata=ADDRESS)
     base_url: str = field(metadata=ADDRESS)
@@ -83,6 +84,7 @@ class OpenAI:
         return ModelInfo(
             revision=self.revision or "unpinned",
             source=f"{self.id} at {self.base_url}",
+            lacks={EMBED: "a server does not say how it pools. Run the probe on a local model."},
             has_chat_template=True,
             cards=[(self.id, None)] if "/" in self.id else [],  # vLLM and SGLang serve hub ids
             state=["served", self.base_url, self.id, self.revision, self.extra_body or {}],
@@ -139,27 +141,46 @@ class OpenAI:
                 ) from error
             yield from server.each(_fitting(likelihoods), requests, self.concurrency)
 
+    def embed(self, texts: Sequence[str]) -> Iterator[dict[int, Embedding]]:
+        import numpy as np
+
+        async def vectors(start: int) -> list[Embedding]:
+            some = list(texts[start : start + _TEXTS_A_REQUEST])
+            answer = await server.post("/embeddings", self._dialect.body(input=some))
+            with suppress(ValueError, TypeError):
+                if (found := np.array(answer.vectors, float)).ndim == 2 and len(found) == len(some):
+                    return [Embedding(x, served_as=redact(answer.model)) for x in found]
+            raise MedqaError(
+                f"{self.base_url} did not give one vector of numbers for each text. Check that "
+                "model.id is an embedding model, and that the server pools its tokens."
+            )
+
+        starts = range(0, len(texts), _TEXTS_A_REQUEST)
+        with self._connected(chats=False) as server:
+            for batches in server.each(vectors, starts, self.concurrency):
+                yield {starts[n] + i: x for n, some in batches.items() for i, x in enumerate(some)}
+
     @contextmanager
-    def _connected(self) -> Iterator[Server]:
+    def _connected(self, *, chats: bool = True) -> Iterator[Server]:
         from medqa_exp.models.served.client import connect
 
         headers = self._credentials.headers()
         with connect(self.base_url, headers, self.timeout, self.retries) as server:
-            self._check_name(server)
+            self._check_name(server, self._greet if chats else self._embed_a_greeting)
             yield server
 
-    def _check_name(self, server: Server) -> None:
+    def _check_name(self, server: Server, greet: Callable[[Server, str], None]) -> None:
         """A list of models may leave out aliases. But llama.cpp's server answers to any name."""
         names = server.call(server.model_names)
         if not names or any(self.id in (x, PurePath(x).name, PurePath(x).stem) for x in names):
             return
         known = f"The server lists {first_few(names, 8)}."
         try:
-            self._greet(server, self.id)
+            greet(server, self.id)
         except Fault as error:
             raise MedqaError(f"{error} {known}") from None
         try:
-            self._greet(server, "no-model-has-this-name")
+            greet(server, "no-model-has-this-name")
         except Fault:
             return
         raise MedqaError(
@@ -168,6 +189,10 @@ class OpenAI:
 
     def _greet(self, server: Server, name: str) -> None:
         server.call(partial(Asker(server, self._dialect).send, _GREETING, name=name))
+
+    def _embed_a_greeting(self, server: Server, name: str) -> None:
+        body = self._dialect.body(input=[_GREETING.text]) | {"model": name}
+        server.call(server.post, "/embeddings", body)
 
 
 def _fitting(work: Callable[[Any], Awaitable[T]]) -> Callable[[Any], Awaitable[T]]:

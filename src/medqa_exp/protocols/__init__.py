@@ -17,6 +17,7 @@ class ExamProtocol(Protocol):
     """A dataclass whose fields are its `protocol.*` keys.
 
     It may have a `version`, to be raised when a change to its code moves a number.
+    With `second_models`, such as ("judge",), `run` gets each one that the cell has by that name.
     """
 
     capability: ClassVar[str]

@@ -1,7 +1,8 @@
 """Solved examples: choosing them, and counting those that fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from medqa_exp.base.caveats import warn
 from medqa_exp.base.errors import MedqaError
@@ -9,6 +10,7 @@ from medqa_exp.data.questions import Question
 from medqa_exp.metrics.scored import Scored
 
 Example = tuple[Question, str]  # with the reply that the model's turn shows
+Solve = Callable[[Sequence[Question]], list[str | None]]
 
 
 def refuse_too_few(train: Sequence[Question], shots: int) -> None:
@@ -19,24 +21,33 @@ def refuse_too_few(train: Sequence[Question], shots: int) -> None:
         )
 
 
-def first_solved(
-    train: Sequence[Question], shots: int, solve: Callable[[Sequence[Question]], list[str | None]]
-) -> list[Example]:
-    """The first train questions that `solve` has a reply for. No further one is tried."""
-    refuse_too_few(train, shots)
-    examples, tried = list[Example](), 0
-    while some := train[tried : tried + shots - len(examples)]:
-        examples += [(x, reply) for x, reply in zip(some, solve(some), strict=True) if reply]
-        tried += len(some)
-    if shots and not examples:
+def solved_in(
+    rankings: Sequence[Iterator[Question]], shots: int, solve: Solve
+) -> list[list[Example]]:
+    """In each ranking, the first questions that `solve` has a reply for.
+
+    No further question is tried, and none twice.
+    """
+    replies, found = dict[Question, str | None](), [list[Example]() for _ in rankings]
+    while True:
+        wanted = [list(islice(x, shots - len(y))) for x, y in zip(rankings, found, strict=True)]
+        if not any(wanted):
+            break
+        new = list(dict.fromkeys(x for some in wanted for x in some if x not in replies))
+        replies.update(zip(new, solve(new), strict=True))
+        for examples, some in zip(found, wanted, strict=True):
+            examples += [(x, reply) for x in some if (reply := replies[x])]
+    solved = sum(map(bool, replies.values()))
+    if replies and not solved:
         raise MedqaError(
-            f"The model reached the key of none of the {tried} train questions, so there is no "
-            "example. Give them reasoning in dataset.columns.explanation, or set protocol.shots=0."
+            f"The model reached the key of none of the {len(replies)} train questions, so there is "
+            "no example. Give them reasoning in dataset.columns.explanation, or set "
+            "protocol.shots=0."
         )
-    if len(examples) < shots:
-        said = f"The model reached the key of only {len(examples)} of {tried} train questions"
+    if solved < shots:
+        said = f"The model reached the key of only {solved} of {len(replies)} train questions"
         warn("shots_dropped", f"{said}, so it sees fewer than {shots} examples.")
-    return examples
+    return found
 
 
 def with_shots(scored: Scored, shown: list[int], shots: int) -> Scored:

@@ -6,14 +6,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from medqa_exp.base.caveats import warn
+from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.ordering import first_few
 from medqa_exp.data.questions import LETTERS, Item, item_hash, letters_of
-from medqa_exp.models.capabilities import Reply
+from medqa_exp.metrics.scored import NO_OPTION_VOTE, Scored
+from medqa_exp.models.capabilities import Reply, tokens_of
 from medqa_exp.models.thinking import begins_inside_thinking, split_thinking
 from medqa_exp.reading import Reading, read_reply
+from medqa_exp.reading.judge import is_a_mark, option_with_text
 
 _STATED = ("bare_mark", "final_line", "statement", "opening")  # rules that take no passing thought
 _IDS_SHOWN = 20
+JUDGE = "judge"  # in `read_by`
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Sample:
         reply = _apart(reply)
         if reply.finish_reason == "content_filter":
             return cls(reply, Reading(None, no_answer="filtered"))
+        if item.without_options:
+            return cls(reply, _as_a_free_answer(reply, item))
         if reply.reasoning and not reply.text.strip() and reply.finish_reason == "stop":
             # A model that has ended has answered. A server's parser can file that as thinking.
             reading = read_reply(reply.reasoning, item, marks, cut_off=False)
@@ -56,6 +62,11 @@ class Sample:
     def letter(self) -> str | None:
         return None if self.option is None else LETTERS[self.option]
 
+    @property
+    def vote(self) -> str | None:
+        """A free answer that is no option is still an answer, and can outvote the options."""
+        return NO_OPTION_VOTE if self.reading.no_answer == "no_option" else self.letter
+
 
 Samples = Mapping[Item, Sequence[Sample]]
 
@@ -81,6 +92,17 @@ def with_opening_tags(replies: Sequence[Reply]) -> list[Reply]:
     ]
 
 
+def _as_a_free_answer(reply: Reply, item: Item) -> Reading:
+    """The rules would take a letter, or an option that is merely mentioned. The judge does not."""
+    if reply.finish_reason == "length":
+        return Reading(None, no_answer="cut_off")
+    if (place := option_with_text(reply.text, item.options)) is not None:
+        return Reading(place, "option_text")
+    if is_a_mark(reply.text):
+        return Reading(None, "bare_mark", "no_option")
+    return Reading(None, no_answer="unreadable")
+
+
 def _apart(reply: Reply) -> Reply:
     thought, text = split_thinking(reply.text)
     if text == reply.text:
@@ -89,29 +111,55 @@ def _apart(reply: Reply) -> Reply:
     return replace(reply, text=text, reasoning=reasoning)
 
 
-def shares(item: Item, samples: Sequence[Sample]) -> list[float]:
+def tallied(samples: Samples, metrics: Mapping[str, float]) -> Scored:
+    """Each question's vote. A free answer that the judge failed on is neither right nor wrong."""
+    reasons = {item: why_unanswered(some) for item, some in samples.items()}
+    held = {
+        item: some
+        for item, some in samples.items()
+        if not (item.without_options and reasons[item] == "judge_failed")
+    }
+    if not held:
+        raise MedqaError("The judge gave no verdict on any reply. Take another judge.")
+    left_out = {"n_unjudged": len(samples) - len(held)} if len(held) < len(samples) else {}
+    votes = [[x.vote for x in some] for some in held.values()]
+    return Scored(
+        scores=[_shares(item, some) for item, some in held.items()],
+        truncated=[some[0].reply.truncated for some in held.values()],
+        answered=[reasons[item] is None for item in held],
+        details={"votes": votes} if max(map(len, votes)) > 1 else {},
+        metrics={**_counts(samples), **metrics, **left_out},
+        replies=list(_lines(samples)),
+        item_ids=[item.id for item in held] if left_out else None,
+    )
+
+
+def _shares(item: Item, samples: Sequence[Sample]) -> list[float]:
     votes = [sample.option for sample in samples]
     return [votes.count(option) / len(votes) for option in range(len(item.options))]
 
 
 def why_unanswered(samples: Sequence[Sample]) -> str | None:
-    """The commonest reason among a question's samples, if none of them has an answer."""
+    """The commonest reason among a question's samples, unless an option wins their vote."""
+    votes = Counter(x.vote for x in samples if x.vote)
+    against = votes.pop(NO_OPTION_VOTE, 0)
+    if votes or against:
+        return "no_option" if against > max(votes.values(), default=0) else None
     reasons = Counter(x.reading.no_answer for x in samples)
-    return None if None in reasons else reasons.most_common(1)[0][0]
+    return "judge_failed" if "judge_failed" in reasons else reasons.most_common(1)[0][0]
 
 
-def counts(samples: Samples) -> dict[str, float]:
+def _counts(samples: Samples) -> dict[str, float]:
     replies = [x.reply for some in samples.values() for x in some]
-    tokens: dict[str, list[Any]] = {
-        "tokens_prompt": [reply.prompt_tokens for reply in replies],
-        "tokens_generated": [reply.reply_tokens for reply in replies],
-    }
     reasons = Counter(map(why_unanswered, samples.values()))
+    counted = ["declined", "unreadable", "filtered"]
+    if any(item.without_options for item in samples):
+        counted.append("no_option")
     return {
         "n_replies": len(replies),
         "n_cut_off": sum(any(x.is_cut_off for x in some) for some in samples.values()),
-        **{f"n_{why}": reasons[why] for why in ("declined", "unreadable", "filtered")},
-        **{name: sum(numbers) for name, numbers in tokens.items() if None not in numbers},
+        **{f"n_{why}": reasons[why] for why in counted},
+        **tokens_of(replies),
     }
 
 
@@ -133,7 +181,7 @@ def warn_of_the_server(samples: Samples) -> None:
         )
 
 
-def lines(samples: Samples) -> Iterator[dict[str, Any]]:
+def _lines(samples: Samples) -> Iterator[dict[str, Any]]:
     """Make the lines of replies.jsonl."""
     for item, some in samples.items():
         for number, sample in enumerate(some):

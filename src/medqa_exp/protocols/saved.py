@@ -11,12 +11,13 @@ from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.overrides import as_typed
 from medqa_exp.data.layout.fields import leaf
 from medqa_exp.data.questions import LETTERS, Question
-from medqa_exp.metrics.scored import Scored
+from medqa_exp.metrics.scored import NO_OPTION_VOTE, Scored
 from medqa_exp.models.saved.checking import exam_that_fits, has_a_form
 from medqa_exp.models.saved.listings import MARKS, first_marked
 from medqa_exp.models.saved.names import ALSO_A_KEY
 from medqa_exp.prompts import Prompt
 from medqa_exp.reading import read_reply
+from medqa_exp.reading.judge import is_a_mark
 
 if TYPE_CHECKING:
     from medqa_exp.models.saved import Saved
@@ -51,11 +52,13 @@ def with_saved(
         alone = [[x if has else None] for x, has in zip(best, scored.answered, strict=True)]
         votes = zip(answers, questions, scored.details.get("votes", alone), strict=True)
         read = [
-            _Read(x, one, y)
+            _Read(x, one, None if y == NO_OPTION_VOTE else y)
             for some, one, letters in votes
             for x, y in zip(some, letters, strict=False)
         ]
-        if not (saved.has_options or saved.says_what_was_shown):
+        if questions[0].item.without_options:
+            _refuse_letters(saved, read)
+        elif not (saved.has_options or saved.says_what_was_shown):
             _refuse_other_places(saved, read)
             _refuse_other_marks(saved, prompt, read)
             _refuse_fewer_options(saved, read)
@@ -79,6 +82,20 @@ def _its_own_columns(
     elif "confidence" in saved.columns:
         raise MedqaError("model.columns.confidence needs one row a question, and there are more.")
     return columns
+
+
+def _refuse_letters(saved: Saved, read: Sequence[_Read]) -> None:
+    """Replies such as "B" or "C: Aspirin" were given to a question with its options."""
+    replies = [(one.answer.reply.text, one.answer.item.options) for one in read]
+    lettered = sum(
+        is_a_mark(text) or bool(first_marked(text, options)) for text, options in replies
+    )
+    if 2 * lettered > len(read) and not saved.says_what_was_shown:
+        raise MedqaError(
+            f"{lettered:,} of {len(read):,} replies in {saved.file.source} give an option's "
+            "letter, so they saw the options. Use condition=none, or name the free answers with "
+            "model.columns.reply."
+        )
 
 
 def _refuse_other_places(saved: Saved, read: Sequence[_Read]) -> None:
@@ -168,7 +185,7 @@ def _refuse_another_field(saved: Saved, read: Sequence[_Read]) -> None:
     elif is_perfect or (is_too_good and (is_named_like_a_key or other_answers)):
         sign = f"is right in {right:,} of {count:,} rows, so it may be the key"
         rivals += other_answers
-    elif count >= _ENOUGH and 2 * unread > count:
+    elif count >= _ENOUGH and 2 * unread > count and not read[0].question.item.without_options:
         sign = f"names no option in {unread:,} of {count:,} rows. Numbers may need prompt=numbers"
     else:
         return

@@ -13,6 +13,7 @@ from medqa_exp.data.questions import Item
 
 VERSION = 2  # raise it whenever a reply could be read otherwise
 
+NoAnswer = Literal["declined", "unreadable", "cut_off", "filtered", "no_option", "judge_failed"]
 _BARE = re.compile(r"[\s*(\[]{0,9}([A-Za-z]|\d\d?)[\s*)\].]{0,9}")
 
 
@@ -20,7 +21,7 @@ _BARE = re.compile(r"[\s*(\[]{0,9}([A-Za-z]|\d\d?)[\s*)\].]{0,9}")
 class Reading:
     option: int | None
     rule: str | None = None  # None: no rule applies
-    no_answer: Literal["declined", "unreadable", "cut_off", "filtered"] | None = None
+    no_answer: NoAnswer | None = None
 
 
 def read_reply(reply: str, item: Item, marks: Sequence[str], *, cut_off: bool) -> Reading:

@@ -28,6 +28,7 @@ from medqa_exp.report.study.axes import matched_rows, rows_called, value_of
 from medqa_exp.report.study.boards import CONDITION, Board, Row, boards
 from medqa_exp.report.study.groupings import Grouping, read_groupings
 from medqa_exp.report.study.questions import find_pool, images_of, on_board, subjects_of
+from medqa_exp.report.study.reviews import with_reviews
 from medqa_exp.report.study.selection import Selection, listed
 from medqa_exp.report.study.versions import find_versions
 from medqa_exp.setup import UNSET
@@ -44,6 +45,7 @@ class Options:
     axes: Sequence[str] = ()  # by default, whatever varied
     baseline: str | None = None
     slices: Sequence[Path] = ()
+    reviews: Sequence[Path] = ()
     with_questions: bool = False
     select_on_dev: bool = False
 
@@ -92,6 +94,7 @@ class Report:
 def build_report(store: Store | Folders, selection: Selection, options: Options) -> Report:
     runs = selection.runs
     answers = read_answers(store, runs, replies=options.with_questions) if options.compare else {}
+    answers = with_reviews(answers, options.reviews)
     found = list(boards(runs, answers, apart=options.axes))
     drawn = list(curves(found))
     if choices := choose_on_dev(drawn) if options.select_on_dev else []:
@@ -112,7 +115,8 @@ def build_report(store: Store | Folders, selection: Selection, options: Options)
 
 
 def _less_condition(run: StoredRun) -> tuple[tuple[str, ...], ...]:
-    return tuple(one.which for kind, one in run.setup.components.items() if kind != CONDITION)
+    components = run.setup.components.items()
+    return tuple(one.which for kind, one in components if kind not in (CONDITION, "judge"))
 
 
 def _usual_axes(found: Sequence[Board]) -> list[str]:

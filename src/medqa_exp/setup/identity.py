@@ -15,6 +15,7 @@ from medqa_exp.base.digest import digest
 from medqa_exp.config.keys import Role, declarations
 from medqa_exp.config.schema import (
     ConditionSettings,
+    JudgeSettings,
     ModelSettings,
     OpenGroup,
     ProtocolSettings,
@@ -23,6 +24,7 @@ from medqa_exp.config.schema import (
 from medqa_exp.data.questions import Question, fingerprint, item_hash
 from medqa_exp.data.subset import Exam
 from medqa_exp.models.capabilities import ModelInfo
+from medqa_exp.reading import judge
 
 # These are hashed by their name and keys alone, and every other protocol by its class too.
 _KNOWN_BY_KEYS = ("zero_shot.ZeroShot", "few_shot.FewShot", "cloze.Cloze", "probe.Probe")
@@ -32,6 +34,13 @@ def model_values(model: ModelSettings, info: ModelInfo) -> list[Any]:
     """A shipped back end's `state` holds all that its keys decide, and a user's need not."""
     state = [*info.state] or [info.revision, info.dtype, info.window]
     return state if in_package(_path(model)) else [*state, _code(model), _deciding(model)]
+
+
+def second_model_values(model: ModelSettings, info: ModelInfo) -> list[Any]:
+    values: list[Any] = [model.role, model_values(model, info)]
+    if isinstance(model, JudgeSettings):
+        values += [model.template, model.max_new_tokens, judge.VERSION]
+    return values
 
 
 def protocol_values(protocol: ProtocolSettings, exam: Exam) -> list[Any]:
@@ -72,7 +81,7 @@ def cache_key(model: ModelSettings, info: ModelInfo) -> list[Any]:
 def _deciding(group: OpenGroup) -> dict[str, Any]:
     declared, usual = declarations(group.kind), {x.name: x.default for x in fields(group.kind)}
     idle = [key for key, x in declared.items() if x["role"] is Role.RUNNING]
-    idle += [k for k, x in declared.items() if x.get("is_added") and group.used[k] == usual[k]]
+    idle += [k for k, x in declared.items() if x.get("is_added") and group.used.get(k) == usual[k]]
     return {key: value for key, value in group.used.items() if key not in idle}
 
 

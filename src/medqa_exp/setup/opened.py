@@ -1,5 +1,6 @@
 """Completing a set-up once the cell has opened its questions and its model."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,15 +22,17 @@ from medqa_exp.data.subset import Exam
 from medqa_exp.models.capabilities import ModelInfo
 from medqa_exp.models.checkpoints import checkpoint_in
 from medqa_exp.setup import Component, Setup, identity
-from medqa_exp.setup.facts import model_known_by, with_facts
+from medqa_exp.setup.facts import fact_name, model_known_by, with_facts
 from medqa_exp.setup.planned import planned_setup
 
 _ALWAYS = ("exam", "model", "protocol", "prompt")  # any other counts only where a run has it
 
 
 def opened_setup(
-    settings: Settings, exam: Exam, shown: Shown, info: ModelInfo, root: Path
+    settings: Settings, exam: Exam, shown: Shown, infos: Mapping[str, ModelInfo], root: Path
 ) -> Setup:
+    """`infos` has each of the cell's models, by role."""
+    info = infos["model"]
     setup, model, protocol = planned_setup(settings), settings.model, settings.protocol
     items, templates = fingerprint(exam.test), settings.prompt.used(*protocol.build().templates)
     weights, method = identity.model_values(model, info), identity.protocol_values(protocol, exam)
@@ -41,6 +44,9 @@ def opened_setup(
     }
     if "condition" in setup.components:
         components["condition"] = _condition(setup["condition"], settings.condition, shown)
+    for role, second in settings.second_models.items():
+        values = identity.second_model_values(second, infos[role])
+        components[role] = _hashed(_model(setup[role], second, infos[role]), values, second)
     further = [x.fingerprint for kind, x in components.items() if kind not in _ALWAYS]
     versioned = identity.with_version(weights, model), identity.with_version(method, protocol)
     folder = local_folder(model.id, root)
@@ -59,13 +65,14 @@ def _hashed(component: Component, values: list[Any], group: OpenGroup) -> Compon
 
 
 def _model(component: Component, model: ModelSettings, info: ModelInfo) -> Component:
-    facts = {
-        "model_revision": info.revision,
+    found = {
+        "revision": info.revision,
         "dtype": info.dtype,
         "quantization": info.quantization,
         "window": info.window or "unlimited",
-        "model_code": identity.code_hash(model),
+        "code": identity.code_hash(model),
     }
+    facts = {fact_name(model.role, name): value for name, value in found.items()}
     source = info.source or model.id
     return replace(
         component,

@@ -6,7 +6,14 @@ from typing import Any
 
 from medqa_exp.config import reference
 from medqa_exp.config.keys import Role, declarations
-from medqa_exp.config.schema import OpenGroup, PromptSettings, Settings
+from medqa_exp.config.schema import (
+    JudgeSettings,
+    ModelSettings,
+    OpenGroup,
+    PromptSettings,
+    Settings,
+)
+from medqa_exp.config.shipped import shipped
 from medqa_exp.setup import Component, Key, Metric, Setup
 
 
@@ -14,7 +21,7 @@ def planned_setup(settings: Settings) -> Setup:
     protocol, metric = settings.protocol.build(), settings.metric
     components = {
         "exam": _exam(settings),
-        "model": _model(settings),
+        "model": _model(settings.model),
         "protocol": _protocol(settings, protocol),
         "prompt": _prompt(settings, protocol.templates),
     }
@@ -24,6 +31,7 @@ def planned_setup(settings: Settings) -> Setup:
             **_class_keys("condition", condition),
         }
         components["condition"] = Component(condition.name, keys)
+    components |= {role: _model(model) for role, model in settings.second_models.items()}
     summing = Metric(metric.resamples, metric.confidence, metric.seed, tuple(metric.functions))
     return Setup(components, summing)
 
@@ -46,17 +54,23 @@ def _exam(settings: Settings) -> Component:
     return Component(dataset.label_of(subset.pool), keys, _given(file, dataset.name))
 
 
-def _model(settings: Settings) -> Component:
-    model = settings.model
-    keys = {"model.id": Key(model.id, locates=True), **_class_keys("model", model)}
-    keys["model.preset"] = Key(model.preset, Role.RUNNING)
+def _model(model: ModelSettings) -> Component:
+    role = model.role
+    keys = {f"{role}.id": Key(model.id, locates=True), **_class_keys(role, model)}
+    keys[f"{role}.preset"] = Key(model.preset, Role.RUNNING)
+    if isinstance(model, JudgeSettings):
+        for name in ("template", "max_new_tokens"):
+            value = getattr(model, name)
+            keys[f"judge.{name}"] = Key(value, is_usual=value == getattr(JudgeSettings, name))
     aliases = _given(model.id, model.preset)
     return Component(model.name, keys, aliases, is_made_elsewhere=model.is_made_elsewhere)
 
 
 def _protocol(settings: Settings, built: Any) -> Component:
     protocol, subset = settings.protocol, settings.subset
-    shown = getattr(built, "unusual", protocol.used)
+    shown = protocol.used
+    if hasattr(built, "unusual"):
+        shown = built.unusual(shipped("protocol").get(protocol.name, {}))
     if shown == reference.PROTOCOLS.get(protocol.name):
         shown = {}
     keys = {"protocol": Key(protocol.name), **_class_keys("protocol", protocol)}

@@ -13,10 +13,12 @@ from hydra.core.override_parser.types import Glob, Override
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.ordering import natural
 from medqa_exp.config.overrides import Options, literal, quoted
+from medqa_exp.config.schema import SECOND_MODELS
 from medqa_exp.models.checkpoints import is_model
 
 _LABELLED = {
     "model.label": ("model.id", "model", "model.columns.reply", "model.where"),
+    **{f"{role}.label": (f"{role}.id", role) for role in SECOND_MODELS},
     "dataset.label": ("dataset.test_file", "dataset.dev_file", "dataset.id", "dataset"),
 }
 
@@ -46,6 +48,7 @@ def _values(override: Override, options: Options) -> list[str]:
     if not override.is_discrete_sweep():
         raise MedqaError(f"{override.input_line} is no grid: list its values.")
     key, pattern = override.key_or_group, override.value()
+    key = "model" if key in SECOND_MODELS else key  # whose options they take
     if not isinstance(pattern, Glob):
         values = list(override.sweep_string_iterator())
     else:

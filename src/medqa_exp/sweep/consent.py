@@ -8,7 +8,7 @@ from typing import Any
 
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.overrides import quoted
-from medqa_exp.config.schema import HUGGING_FACE, IN_MEMORY, USUAL_KEY
+from medqa_exp.config.schema import HUGGING_FACE, IN_MEMORY, MODELS, USUAL_KEY
 from medqa_exp.config.shipped import shipped
 from medqa_exp.config.variables import leaves, texts_in
 
@@ -40,7 +40,9 @@ class NotRepeated(MedqaError):
 
 def is_ours(group: str, target: Any) -> bool:
     """By the list, since a dotted name that starts in the package can lead out of it."""
-    targets = [option.get("_target_") for option in shipped(group).values()]
+    targets = [
+        option.get("_target_") for option in shipped("model" if group in MODELS else group).values()
+    ]
     return target in (HUGGING_FACE, IN_MEMORY, *filter(None, targets))
 
 
@@ -67,19 +69,20 @@ def _risks(config: Mapping[str, Any]) -> Iterator[Risk]:
 def _effect(key: str, value: Any, values: Mapping[str, Any]) -> str | None:
     group, name, *_ = [*key.split("."), ""]
     if name == "_target_":
-        return None if is_ours(group, value) else "runs code from outside medqa_exp"
+        return (
+            None if value is None or is_ours(group, value) else "runs code from outside medqa_exp"
+        )
     if (group, name) == ("metric", "functions"):
         ours = [x for one in shipped("metric").values() for x in one.get(name, {}).values()]
         return None if value in ours else "runs code from outside medqa_exp"
     if not value or (key == "dataset.folder" and _is_an_exams_folder(value)):
         return None
-    if key == "model.trust_remote_code":
-        return "runs the model's own code"
-    if key == "model.base_url":
-        variable = values.get("model.api_key_variable", USUAL_KEY)
-        return (
-            f"gets the questions, and any key in {variable}" if variable else "gets the questions"
-        )
+    if group in MODELS and name == "trust_remote_code":
+        return f"runs the {group}'s own code"
+    if group in MODELS and name == "base_url":
+        texts = "the questions and the replies" if group == "judge" else "the questions"
+        variable = values.get(f"{group}.api_key_variable", USUAL_KEY)
+        return f"gets {texts}, and any key in {variable}" if variable else f"gets {texts}"
     if name == "header_variables" or (name == "api_key_variable" and value != USUAL_KEY):
         return "sends that variable to the server"
     for text in texts_in(value):

@@ -15,7 +15,7 @@ from medqa_exp.base.errors import MedqaError, unwritable
 from medqa_exp.base.process import default_variables
 from medqa_exp.config.compose import PRIMARY, group_options, with_search_path
 from medqa_exp.config.messages import config_errors
-from medqa_exp.config.overrides import spell_out_model
+from medqa_exp.config.overrides import spell_out_models
 from medqa_exp.config.settings import as_written
 from medqa_exp.config.shipped import CONF
 from medqa_exp.config.variables import refuse_secrets
@@ -57,7 +57,7 @@ def run_through_hydra(
 
     task.run_sweep = grid.run_sweep  # type: ignore[attr-defined]  # for the sweeper plugin
     _ready_launchers()
-    overrides = spell_out_model(overrides, partial(group_options, overrides, config_dir))
+    overrides = spell_out_models(overrides, partial(group_options, overrides, config_dir))
     sys.argv[1:] = [*with_search_path(overrides, search_path), _GUARD, *flags]
     try:
         with config_errors(), default_variables({"HYDRA_FULL_ERROR": "1"}):  # errors come to us

@@ -19,12 +19,13 @@ from medqa_exp.sweep.exams import exam_loader
 def forecast(cells: Sequence[Settings], root: Path) -> Iterator[str]:
     """A line for each model that is asked anything."""
     live = [cell for cell in cells if not cell.model.is_made_elsewhere]
+    live.sort(key=lambda cell: "judge" not in cell.second_models)  # without, it may be skipped
     if all(cell.condition.is_plain for cell in live):
         return
     exam_of = exam_loader(root)
     for same in grouped(live, lambda cell: cell.model.name):
         counts, plain = Counter[str](), {_plain(x) for x in same if x.condition.is_plain}
-        for cell in same:
+        for cell, *_ in grouped(same, lambda x: (_plain(x), digest(x.condition.as_config()))):
             with suppress(MedqaError), silenced("medqa_exp"):  # the cell itself will say why not
                 refuse_unless_it_suits(cell)
                 if exam := exam_of(cell):
@@ -39,7 +40,8 @@ def forecast(cells: Sequence[Settings], root: Path) -> Iterator[str]:
 
 
 def _plain(cell: Settings) -> str:
-    return digest({name: x for name, x in cell.as_config().items() if name != "condition"})
+    """Another judge reads the same replies."""
+    return digest({k: x for k, x in cell.as_config().items() if k not in ("condition", "judge")})
 
 
 def _requests(cell: Settings, exam: Exam, root: Path, *, has_plain: bool) -> int:

@@ -15,6 +15,12 @@ from medqa_exp.sweep.launch import check_store_is_shared, launch, launcher_name
 from medqa_exp.sweep.plan import Planned, experiments, plan_one, plan_sweep, variants
 from medqa_exp.tracking.result import Result
 
+_SENT = {
+    "model": "Questions",
+    "judge": "For the judge, questions, their options and the model's replies, but never the key,",
+    "embedder": "For the embedder, test and train questions without their options",
+}
+
 
 class Grid:
     """One command's cells. `announce` gets a line as each cell of a sweep ends."""
@@ -88,7 +94,9 @@ class Grid:
         self.runs_page = runs_page(store.uri, ids[0])
 
     def _name_servers(self, plan: Sequence[Planned]) -> None:
-        for address in sorted(
-            {one.settings.model.used.get("base_url") or "" for one in plan} - {""}
-        ):
-            self._job.announce(f"Questions are sent to {address}, and to no other address.")
+        models = (model for one in plan for model in one.settings.models.values())
+        served = sorted({(x.role, x.used["base_url"]) for x in models if x.used.get("base_url")})
+        is_alone = len({address for _, address in served}) == 1
+        for role, address in served:
+            only = ", and to no other address" if is_alone else ""
+            self._job.announce(f"{_SENT[role]} are sent to {address}{only}.")

@@ -82,6 +82,6 @@ def _pack_for_ray(job: Job, plan: Sequence[Planned]) -> None:
 
 def _variables(cell: Planned) -> list[str]:
     """Those that its config reads, which a worker composes again, and those that a server gets."""
-    model = cell.settings.model.used
-    sent = [model.get("api_key_variable", USUAL_KEY), model.get("header_variables")]
+    models = [model.used for model in cell.settings.models.values()]
+    sent = [[x.get("api_key_variable", USUAL_KEY), x.get("header_variables")] for x in models]
     return [*variables_in(as_written(pickle.loads(cell.config))), *texts_in(sent)]

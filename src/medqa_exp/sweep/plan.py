@@ -1,23 +1,20 @@
 """Composing and checking every cell of a grid before the first one runs."""
 
-import os
 import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.ordering import grouped
-from medqa_exp.config.idle_keys import refuse_idle_keys
-from medqa_exp.config.overrides import keys_of, spell_out_model
-from medqa_exp.config.schema import USUAL_KEY, Settings
-from medqa_exp.config.settings import to_settings
+from medqa_exp.config.overrides import as_users_type, keys_of, spell_out_models
+from medqa_exp.config.schema import Settings
+from medqa_exp.config.settings import check_together, to_settings
 from medqa_exp.sweep.axes import cells_of
 
 _SHOWN_ELSEWHERE = (
@@ -44,7 +41,7 @@ class Planned:
 def plan_one(config: DictConfig) -> list[Planned]:
     hydra = HydraConfig.get()
     settings = to_settings(config, hydra)
-    refuse_idle_keys([settings], keys_of(hydra.overrides.task))
+    check_together([settings], keys_of(hydra.overrides.task))
     return [Planned(settings, Path(hydra.runtime.output_dir))]
 
 
@@ -60,14 +57,13 @@ def plan_sweep(
     cells = cells_of(swept, options)
     plan = []
     for number, cell in enumerate(cells):
-        overrides = spell_out_model(cell, options)
+        overrides = spell_out_models(cell, options)
         config = loader.load_sweep_config(master, overrides)
         config.hydra.job.id, config.hydra.job.num = number, number
         HydraConfig.instance().set_config(config)  # a user's keys may read ${hydra:...}
         settings, subdir = to_settings(config, config.hydra), str(config.hydra.sweep.subdir)
         plan.append(Planned(settings, folder / subdir, overrides, pickle.dumps(config)))
-    refuse_idle_keys([one.settings for one in plan], keys_of(cells[0]))
-    _refuse_one_key_for_two_hosts(plan)
+    check_together([one.settings for one in plan], keys_of(cells[0]))
     _refuse_one_table_for_two_exams([one.settings for one in plan])
     return plan
 
@@ -87,20 +83,6 @@ def _refuse_one_table_for_two_exams(cells: Sequence[Settings]) -> None:
                 )
 
 
-def _refuse_one_key_for_two_hosts(plan: Sequence[Planned]) -> None:
-    """The usual key goes to a second host only where the user has named it for each."""
-    ours = (one for one in plan if one.settings.model.is_shipped)
-    served = [x for x in ours if x.settings.model.used.get("api_key_variable") == USUAL_KEY]
-    hosts = sorted({str(urlsplit(x.settings.model.used["base_url"]).hostname) for x in served})
-    is_named = ("api_key_variable" in pickle.loads(x.config).model for x in served)
-    if len(hosts) > 1 and os.environ.get(USUAL_KEY, "").strip() and not all(is_named):
-        raise MedqaError(
-            f"{USUAL_KEY} would be sent to {' and to '.join(hosts)}. Give each model its own "
-            f"api_key_variable in its YAML file, or set model.api_key_variable to {USUAL_KEY} if "
-            "they share that key, or to null if they need none."
-        )
-
-
 def variants(plan: Sequence[Planned]) -> list[list[str]]:
     """For each cell, the swept overrides that its model, protocol and prompt do not show."""
     common = set.intersection(*(set(one.overrides) for one in plan))
@@ -111,7 +93,7 @@ def variants(plan: Sequence[Planned]) -> list[list[str]]:
         shown = key in _SHOWN_ELSEWHERE or key.startswith("protocol.")
         return override not in common and (not shown or (labelled and key.startswith("model")))
 
-    return [list(filter(tells_apart, one.overrides)) for one in plan]
+    return [[as_users_type(x) for x in one.overrides if tells_apart(x)] for one in plan]
 
 
 def experiments(plan: Sequence[Planned]) -> list[str]:

@@ -18,11 +18,13 @@ from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.keys import declarations
 from medqa_exp.config.messages import config_errors
 from medqa_exp.config.open_keys import without_idle_keys
-from medqa_exp.config.overrides import keys_of, literal, typed_value
+from medqa_exp.config.overrides import group_of, keys_of, literal, typed_value
 from medqa_exp.config.schema import (
     EACH_SUBJECT,
     HUGGING_FACE,
+    MODELS,
     OPEN_GROUPS,
+    SECOND_MODELS,
     DatasetSettings,
     SubsetSettings,
 )
@@ -31,6 +33,7 @@ from medqa_exp.config.shipped import CONF, shipped
 from medqa_exp.config.variables import is_private, leaves
 from medqa_exp.models.checkpoints import ADAPTER_CONFIG
 from medqa_exp.setup import Setup
+from medqa_exp.setup.facts import fact_name
 from medqa_exp.sweep.consent import is_ours, without_risks
 from medqa_exp.tracking.artifacts import setup_in
 from medqa_exp.tracking.result import RESULT, result_of
@@ -71,8 +74,9 @@ def saved_run(folder: str, name: str) -> SavedRun:
         )
     if missing := [group for group in _GROUPS if not isinstance(config.get(group), dict)]:
         raise MedqaError(f"{path} is no run's config: it lacks {', '.join(missing)}.")
-    if not isinstance(config.get("condition", {}), dict):
-        raise MedqaError(f"{path} is no run's config: its condition is no group of keys.")
+    for name in ("condition", *SECOND_MODELS):
+        if not isinstance(config.get(name, {}), dict):
+            raise MedqaError(f"{path} is no run's config: its {name} is no group of keys.")
     if "hydra" in config:
         raise MedqaError(f"{path} describes a sweep. Repeat one cell: {path.parent / '0'}.")
     run = path.parents[1] if path.parent.name == ".hydra" else path.parent
@@ -95,15 +99,21 @@ def saved_run(folder: str, name: str) -> SavedRun:
 def register(run: SavedRun, overrides: Sequence[str]) -> None:
     """Make it known to Hydra as `NAME`. What the user overrides is left to the user."""
     typed = keys_of(overrides)
-    if groups := sorted(typed & {*_GROUPS, "condition", "experiment"}):
+    if groups := sorted(typed & {*_GROUPS, *OPEN_GROUPS, "experiment"}):
         raise MedqaError(
             f"A saved config has no groups to choose from, so {groups[0]}= would have no effect. "
             "Change single keys, such as model.id or subset.n_test."
         )
     config = json.loads(json.dumps(run.config, default=str)) | {"resume": False}
+    for role in SECOND_MODELS:  # Hydra's copy also has those that were for other cells
+        was_idle = run.setup.identity and role not in run.setup.components
+        if was_idle or not config.get(role) or config[role].get("_target_", "") is None:
+            config.pop(role, None)
     _name_as_before(config, run, typed)
     _find_paths(config, run, typed)
     for name, settings in OPEN_GROUPS.items():
+        if name in SECOND_MODELS and name not in config:
+            continue
         group, key = config.setdefault(name, {}), f"{name}._target_"
         if key in typed:
             group["_target_"] = typed_value(overrides, key)
@@ -157,27 +167,31 @@ def _as_text(value: Any) -> Any:
 
 def _name_as_before(config: dict[str, Any], run: SavedRun, typed: Collection[str]) -> None:
     """Hydra saves a config before its names are filled in, and before the hub is asked."""
-    chosen, model = run.hydra.get("runtime", {}).get("choices", {}), config["model"]
+    chosen = run.hydra.get("runtime", {}).get("choices", {})
     config["prompt"]["name"] = config["prompt"]["name"] or chosen.get("prompt") or NAME
-    if model.get("id") == "???" and "model" in chosen:
-        model["id"] = chosen["model"]
     first_typed = keys_of(run.hydra.get("overrides", {}).get("task", ()))
-    apply_preset(model, chosen.get("model"), "model.revision" in first_typed)
-    if model.get("_target_", HUGGING_FACE) != HUGGING_FACE:
-        return
-    if "model.id" in typed:
-        model |= {"revision": None, "preset": None}
-    elif (ran := run.setup["model"]).source:
-        model["revision"] = None if Path(ran.source).is_absolute() else ran.value("model_revision")
-        if "model.dtype" not in typed and not model.get("quantization"):
-            model["dtype"] = ran.value("dtype")  # `auto` depends on the device
+    for role in config.keys() & MODELS:
+        model, option = config[role], chosen.get(group_of(role))
+        if model.get("id", "???") == "???" and option:
+            model["id"] = option
+        apply_preset(model, option, f"{role}.revision" in first_typed)
+        if model.get("_target_", HUGGING_FACE) != HUGGING_FACE:
+            continue
+        if f"{role}.id" in typed:
+            model |= {"revision": None, "preset": None}
+        elif (ran := run.setup[role]).source:
+            is_local = Path(ran.source).is_absolute()
+            model["revision"] = None if is_local else ran.value(fact_name(role, "revision"))
+            if f"{role}.dtype" not in typed and not model.get("quantization"):
+                model["dtype"] = ran.value(fact_name(role, "dtype"))  # `auto` depends on the device
 
 
 def _find_paths(config: dict[str, Any], run: SavedRun, typed: Collection[str]) -> None:
     """A relative path meant the folder of the first command, which may have moved."""
-    model, dataset, pool = config["model"], config["dataset"], config["subset"].get("pool", "test")
+    dataset, pool = config["dataset"], config["subset"].get("pool", "test")
+    models = {role: config[role] for role in MODELS if role in config}
     sources = {
-        "model.id": run.setup["model"].source,
+        **{f"{role}.id": run.setup[role].source for role in models},
         f"dataset.{pool}_file": run.setup["exam"].source,
         "dataset.train_file": run.setup["protocol"].source,
     }
@@ -186,20 +200,21 @@ def _find_paths(config: dict[str, Any], run: SavedRun, typed: Collection[str]) -
         target = config[name].get("_target_", OPEN_GROUPS[name]._target_)
         if is_ours(name, target):  # no other may be imported yet
             paths |= _path_keys(name, pkgutil.resolve_name(target))
-    if model.get("revision"):  # only the hub has revisions
-        paths.discard("model.id")
+    paths -= {f"{role}.id" for role, x in models.items() if x.get("revision")}  # the hub's
     for key in paths - set(typed):
         group, name = key.split(".")
         was = config[group].get(name)
         if isinstance(was, str) and (now := _moved(was, run, sources.get(key))):
-            if key == "model.id" and now.is_dir() and not run.setup["model"].is_made_elsewhere:
-                model["label"] = model.get("label") or was
+            is_a_model = name == "id" and group in models and not run.setup[group].is_made_elsewhere
+            if is_a_model and now.is_dir():
+                models[group]["label"] = models[group].get("label") or was
             config[group][name] = literal(str(now))
-    if "model.base" in paths and not model.get("base"):
-        with suppress(OSError, ValueError, KeyError, TypeError):  # then it is no adapter
-            adapter = json.loads(Path(model["id"], ADAPTER_CONFIG).read_bytes())
-            if base := _moved(adapter["base_model_name_or_path"], run, None):
-                model["base"] = literal(str(base))
+    for role, model in models.items():
+        if f"{role}.base" in paths and not model.get("base"):
+            with suppress(OSError, ValueError, KeyError, TypeError):  # then it is no adapter
+                adapter = json.loads(Path(model["id"], ADAPTER_CONFIG).read_bytes())
+                if base := _moved(adapter["base_model_name_or_path"], run, None):
+                    model["base"] = literal(str(base))
     # The package's own folder, and one that a variable names, differ from machine to machine.
     usual = shipped("dataset").get(dataset.get("name"), {}).get("folder")
     if usual and dataset["files"] and not Path(dataset["folder"] or usual).expanduser().is_dir():

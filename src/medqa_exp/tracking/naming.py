@@ -8,7 +8,7 @@ from pathlib import PurePath
 from medqa_exp.base.errors import redact
 from medqa_exp.base.escaping import markdown_text
 from medqa_exp.config.exams import DEMO_NOTE
-from medqa_exp.config.schema import Settings
+from medqa_exp.config.schema import SECOND_MODELS, Settings
 from medqa_exp.setup import LONGEST_VALUE
 from medqa_exp.setup.planned import planned_setup
 from medqa_exp.tracking.legal import LONGEST_NAME
@@ -83,8 +83,9 @@ def description(result: Result) -> str:
     """Markdown: a line that sums the run up, then its warnings."""
     setup = result.setup
     what = f"{result.model}, {setup['protocol'].label()}, prompt {result.params['prompt']}"
-    if "condition" in setup.components:
-        what += f", condition {setup['condition'].name}"
+    for kind in ("condition", *SECOND_MODELS):
+        if kind in setup.components:
+            what += f", {kind} {setup[kind].name}"
     if result.status == "finished":
         low, high = result.interval
         exam = with_pool(setup["exam"].name, setup.pool)

@@ -15,13 +15,13 @@ from medqa_exp.base.process import interrupts_wait
 from medqa_exp.config.schema import Settings
 from medqa_exp.data.questions import Question, ids_by_subject, item_hash
 from medqa_exp.metrics.scored import Scored
-from medqa_exp.models.cached import STAMP, CachedModel
+from medqa_exp.models.cached import CachedModel
 from medqa_exp.setup import Setup
 from medqa_exp.tracking.cell import Cell, blank_result
 from medqa_exp.tracking.legal import legal_metrics, legal_texts
 from medqa_exp.tracking.provenance import environment, parameters, setup_tags
 from medqa_exp.tracking.result import Result, write_result
-from medqa_exp.tracking.resume import EarlierRuns, owns_unlabelled_replies, scores_of
+from medqa_exp.tracking.resume import EarlierRuns, owns_unlabelled_replies, scores_of, stamps_of
 from medqa_exp.tracking.store import Store, StoreError, resume_tags
 from medqa_exp.tracking.symptoms import symptoms
 
@@ -48,21 +48,22 @@ class Recording:
         self.result.params |= legal_texts(parameters(setup, self._settings))
         self.result.tags |= legal_texts({**setup_tags(setup), **findings})
 
-    def scores(self, model: CachedModel, compute: Callable[[], Scored]) -> Scored:
-        """Compute the scores, or with `resume` take an earlier run's."""
-        result = self.result
-        self._find_earlier_runs(model)
-        earlier = self._earlier.scored_like(model.info) if self._earlier else None
-        scored = self._reused(earlier) if earlier else self._computed(model, compute)
+    def scores(self, models: Mapping[str, CachedModel], compute: Callable[[], Scored]) -> Scored:
+        """Compute the scores, or with `resume` take an earlier run's. `models` are by role."""
+        result, infos = self.result, {role: model.info for role, model in models.items()}
+        self._find_earlier_runs(models["model"])
+        earlier = self._earlier.scored_like(infos) if self._earlier else None
+        scored = self._reused(earlier) if earlier else self._computed(models, compute)
         result.params |= legal_texts({"model.device": result.tags.get("device")})
-        result.metrics = legal_metrics(scored.metrics | model.metrics)
-        result.scoring |= {STAMP: model.info.stamp, "are_log_probs": scored.are_log_probs}
+        efforts = _by_role({role: model.metrics for role, model in models.items()})
+        result.metrics = legal_metrics(scored.metrics | efforts)
+        result.scoring |= stamps_of(infos) | {"are_log_probs": scored.are_log_probs}
         result.scoring["metrics"], result.replies = dict(result.metrics), scored.replies
         if scored.replies and self.cell.folder:
             result.scoring["replies_in"] = str(self.cell.folder.absolute())
         return scored
 
-    def _computed(self, model: CachedModel, compute: Callable[[], Scored]) -> Scored:
+    def _computed(self, models: Mapping[str, CachedModel], compute: Callable[[], Scored]) -> Scored:
         # An earlier run may turn out to equal this one, which then needs no run of its own.
         if self._store and not (self._earlier and self._earlier.runs):
             with suppress(StoreError):  # tried again, and reported, when the cell ends
@@ -70,12 +71,17 @@ class Recording:
         with collecting(warnings := list[Caveat]()):
             scored = compute()
         self.result.scoring["warnings"] = warnings
-        self.result.tags |= legal_texts(model.tags)
+        if scored.metrics.get("n_unjudged"):
+            asked = {line["item_id"] for line in scored.replies}
+            self.result.scoring["unjudged"] = sorted(asked.difference(scored.item_ids or ()))
+        self.result.tags |= legal_texts(_by_role({role: x.tags for role, x in models.items()}))
         return scored
 
     def _reused(self, earlier: Result) -> Scored:
         result = self.result
-        result.scoring["warnings"] = earlier.scoring["warnings"]
+        result.scoring |= {
+            k: x for k, x in earlier.scoring.items() if k in ("warnings", "unjudged")
+        }
         for warning in earlier.warnings:
             if warning in earlier.scoring["warnings"]:
                 warn(warning.code, warning)
@@ -168,6 +174,15 @@ class Recording:
         if self.cell.folder and not skipped:
             with suppress(OSError):  # the first copy stands, and sync finds the run by its tag
                 write_result(self.result, self.cell.folder)
+
+
+def _by_role(values: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """The names of a second model's metrics and tags end in its role."""
+    return {
+        name if role == "model" else f"{name}_{role}": value
+        for role, own in values.items()
+        for name, value in own.items()
+    }
 
 
 def _now_ms() -> int:

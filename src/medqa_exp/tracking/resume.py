@@ -2,7 +2,7 @@
 
 import math
 import platform
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,28 +28,28 @@ class EarlierRuns:
 
     def __init__(self, store: Store, result: Result) -> None:
         self._store, self._results = store, dict[str, Result | None]()
-        self._all, model = store.runs_like(result, "identity"), result.setup["model"]
+        self._all = store.runs_like(result, "identity")
+        named = {x: y.name for x, y in result.setup.components.items() if "name" in y.known_by}
         self.runs = [
             run
             for run in self._all
-            if run.status == "FINISHED"
-            and ("name" not in model.known_by or run.setup["model"].name == model.name)
+            if run.status == "FINISHED" and all(run.setup[x].name == y for x, y in named.items())
         ]
 
     def close_the_dead(self) -> None:
         self._store.close([run for run in self._all if not _is_alive_here(run)])
 
-    def scored_like(self, info: ModelInfo) -> Result | None:
-        """One whose scores can be trusted unseen."""
+    def scored_like(self, infos: Mapping[str, ModelInfo]) -> Result | None:
+        """One whose scores can be trusted unseen. `infos` has the cell's models, by role."""
         # A served name may have had other weights before the run that is to be continued.
         unfinished = self._all and self._all[0].status != "FINISHED"
-        if info.reuse == "never" or (unfinished and not info.is_pinned):
+        if any(x.reuse == "never" or (unfinished and not x.is_pinned) for x in infos.values()):
             return None
         # A router's replies may name several models, which this cell would have to refuse.
-        runs = [
-            x for x in self.runs if info.is_router or not x.setup["model"].value("model.router")
-        ]
-        return next((x for x in self._whole(runs) if x.scoring.get(STAMP) == info.stamp), None)
+        strict = [role for role, info in infos.items() if not info.is_router]
+        runs = [x for x in self.runs if not any(x.setup[y].value(f"{y}.router") for y in strict)]
+        stamps = stamps_of(infos).items()
+        return next((x for x in self._whole(runs) if stamps <= x.scoring.items()), None)
 
     def equal_to(self, result: Result) -> Result | None:
         """One that says all that this result says, so that the result needs no run of its own."""
@@ -68,6 +68,11 @@ class EarlierRuns:
                     self._results[run.id] = None
             if result := self._results[run.id]:
                 yield result
+
+
+def stamps_of(infos: Mapping[str, ModelInfo]) -> dict[str, str]:
+    """Under the names that they have in a result's `scoring`."""
+    return {STAMP if x == "model" else f"{STAMP}_{x}": info.stamp for x, info in infos.items()}
 
 
 def owns_unlabelled_replies(store: Store, result: Result) -> bool:

@@ -1,12 +1,13 @@
 """The warnings that a run's metrics give."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from medqa_exp.base.caveats import Caveat
-from medqa_exp.setup import Setup
+from medqa_exp.setup import Component, Setup
 from medqa_exp.tracking.result import CHANGED_VERDICTS, letter_shares
 
-ONE_LETTER = "one_letter"
+ONE_LETTER, UNAUDITED = "one_letter", "unaudited"
 _ONE_LETTER_SHARE = 0.9
 
 
@@ -25,10 +26,12 @@ def symptoms(metrics: Mapping[str, float], setup: Setup) -> Iterator[Caveat]:
             f"{metrics['n_truncated']:.0f} test questions were truncated to the window of "
             f"{setup['model'].value('window')} tokens, and {metrics['n_ties']:.0f} questions tie.",
         )
-    if count := metrics.get("n_unanswered"):
+    if count := metrics.get("n_unanswered", 0) - metrics.get("n_no_option", 0):
         yield Caveat.of(
             "unanswered", f"{count:.0f} test questions got no answer, and count as wrong."
         )
+    if metrics.get("n_judged"):
+        yield from _of_the_judge(metrics, setup)
     gained, lost = (metrics.get(f"n_changed_to_{x}", 0) for x in ("right", "wrong"))
     if gained or lost:
         yield Caveat.of(
@@ -37,3 +40,32 @@ def symptoms(metrics: Mapping[str, float], setup: Setup) -> Iterator[Caveat]:
             f"{metrics['n_saved_verdicts']:,.0f} as right. Our reading changes {gained:,.0f} to "
             f"right and {lost:,.0f} to wrong: see {CHANGED_VERDICTS} in the run's folder.",
         )
+
+
+def _of_the_judge(metrics: Mapping[str, float], setup: Setup) -> Iterator[Caveat]:
+    yield Caveat.of(
+        UNAUDITED,
+        f"Its accuracy is unaudited: a judge read {metrics['n_judged']:,.0f} of its "
+        f"{metrics['n_replies']:,.0f} replies. Check a sample with medqa-exp review.",
+    )
+    if _are_one(setup["model"], setup["judge"]):
+        yield Caveat.of(
+            "judges_itself", "The model judges itself, and may favour its own way of answering."
+        )
+    if failed := metrics["n_judge_failed"]:
+        said = f"The judge gave no verdict on {failed:,.0f} replies, which cast no vote."
+        if lost := metrics.get("n_unjudged"):
+            right, asked = metrics["accuracy"] * metrics["n_test"], metrics["n_test"] + lost
+            said += (
+                f" So {lost:,.0f} questions are left out. With them, the accuracy would lie "
+                f"between {right / asked:.3f} and {(right + lost) / asked:.3f}."
+            )
+        yield Caveat.of("judge_failed", said)
+
+
+def _are_one(model: Component, judge: Component) -> bool:
+    """By any of their names, at whichever address, or by the hash of their weights."""
+    ours, theirs = ({x.name, x.source, *x.aliases[:1]} - {""} for x in (model, judge))
+    weights = model.value("model_revision")
+    is_a_hash = bool(re.fullmatch("[0-9a-f]{40,}", str(weights)))
+    return not ours.isdisjoint(theirs) or (is_a_hash and weights == judge.value("judge_revision"))

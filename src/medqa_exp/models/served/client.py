@@ -104,7 +104,7 @@ class Server:
 
     async def post(self, path: str, body: dict[str, Any]) -> Completion:
         """Send a request, with retries. Every cut-off gets one `finish_reason`, as do refusals."""
-        tokens = body.get("max_tokens") or body["max_completion_tokens"]
+        tokens = body.get("max_tokens") or body.get("max_completion_tokens", 0)
         if body.get("echo"):
             tokens += len(body["prompt"])
         for tries in count():

@@ -20,6 +20,7 @@ class Completion:
     fingerprint: str = ""
     usage: dict[str, int] = field(default_factory=dict)
     logprobs: dict[str, Any] = field(default_factory=dict)
+    vectors: list[Any] = field(default_factory=list)  # from /embeddings, in its inputs' order
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,14 @@ def parse(status: int, body: bytes, *, is_stream: bool) -> Response:
         error = part.get("error") or choice.get("error") or _minimax_error(part)
         if error:
             return Response(_status_in(error) or status, _error_text(error))
-        has_a_choice |= bool(choice)
         _add(completion, part, choice)
+        has_a_choice |= bool(choice or completion.vectors)
     has_ended = not is_stream or completion.finish_reason is not None or b"[DONE]" in events
     if not has_ended or (None in parts and start.lstrip().startswith(("{", "data:"))):
         return Response(LOST, "its body broke off")
     if None in parts or not has_a_choice:
         return Response(GARBLED, start)
-    has_text = bool(completion.text.strip() or completion.logprobs)
+    has_text = bool(completion.text.strip() or completion.logprobs or completion.vectors)
     return Response(FINISHED, ending_of(completion.finish_reason, has_text=has_text), completion)
 
 
@@ -70,6 +71,10 @@ def _add(completion: Completion, part: dict[str, Any], choice: dict[str, Any]) -
     completion.fingerprint = str(part.get("system_fingerprint") or completion.fingerprint)
     completion.usage |= {k: x for k, x in _mapping(part.get("usage")).items() if type(x) is int}
     completion.logprobs |= _mapping(choice.get("logprobs"))
+    rows = list(map(_mapping, data)) if isinstance(data := part.get("data"), list) else []
+    by_index = {row.get("index") or 0: row.get("embedding") for row in rows}  # Gemini omits 0
+    if len(rows) == 1 or by_index.keys() == set(range(len(rows))):
+        completion.vectors += [by_index[index] for index in sorted(by_index)]
 
 
 def _texts(content: Any) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """Does a score hold up? Each condition against the plain run, on the questions that both hold."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
@@ -10,6 +11,7 @@ import numpy as np
 from medqa_exp.base.ordering import grouped, natural
 from medqa_exp.metrics.intervals import accuracy_interval
 from medqa_exp.report.findings.comparisons import Comparison, Contrast, comparison
+from medqa_exp.report.study.audits import ReviewedChange, reviewed_change
 from medqa_exp.report.study.boards import CONDITION, Board, Row
 from medqa_exp.setup import UNSET
 from medqa_exp.statistics.paired import holm
@@ -26,6 +28,7 @@ class ConditionComparison(Comparison):
     n: int
     baseline_accuracy: float
     changed: float  # the share whose chosen option is another
+    reviewed: ReviewedChange | None  # the change, corrected for the judge's mistakes
 
 
 @dataclass(frozen=True)
@@ -91,18 +94,19 @@ class Versions:
 
 def versions_of(board: Board) -> list[Versions]:
     """For each plain row that has runs under conditions, the best first."""
-    found = []
+    found, partners = [], {row: _plain_of(row, board) for row in board.conditioned}
     for plain in board.rows:
-        rows = [x for x in board.conditioned if plain.levels.items() <= x.levels.items()]
-        under = {row.entry.condition: row for row in sorted(rows, key=_order)}
+        rows = sorted((row for row, partner in partners.items() if partner is plain), key=_order)
+        names = Counter(row.entry.condition for row in rows)
+        under = {_name(row, names[row.entry.condition] > 1): row for row in rows}
         if under:
             found.append(Versions(plain, under, _compared(plain, under), _under_all(plain, under)))
     return found
 
 
 def conditions_in(found: Sequence[Versions]) -> list[str]:
-    rows = sorted((row for one in found for row in one.under.values()), key=_order)
-    return list(dict.fromkeys(row.entry.condition for row in rows))
+    named = sorted((x for one in found for x in one.under.items()), key=lambda x: _order(x[1]))
+    return list(dict.fromkeys(name for name, _ in named))
 
 
 def falls(found: Sequence[Versions]) -> list[Fall]:
@@ -132,6 +136,21 @@ def falls(found: Sequence[Versions]) -> list[Fall]:
     return sorted(tested, key=lambda fall: (fall.p_holm > ALPHA, fall.difference))
 
 
+def _plain_of(row: Row, board: Board) -> Row | None:
+    """The same set-up. A plain run hardly needs the judge of free answers, so that may differ."""
+    others = {x: level for x, level in row.levels.items() if x not in (CONDITION, "judge")}
+    found = [plain for plain in board.rows if others.items() <= plain.levels.items()]
+    same = [x for x in found if x.levels.get("judge") is row.levels.get("judge")]
+    if not same and "n_no_option" in row.runs[0].metrics:
+        same = sorted(found, key=lambda x: ("judge" in x.setup.components, x.method))
+    return same[0] if same else None
+
+
+def _name(row: Row, with_judge: bool) -> str:
+    name = row.entry.condition
+    return f"{name}, judge {row.entry.components['judge']}" if with_judge else name
+
+
 def _order(row: Row) -> tuple[int, list[str | float]]:
     name = row.setup[CONDITION].name
     return _FIRST.index(name) if name in _FIRST else len(_FIRST), natural(row.entry.condition)
@@ -153,6 +172,7 @@ def _compared(plain: Row, under: dict[str, Row]) -> list[ConditionComparison]:
             n=len(row.card.right),
             baseline_accuracy=base.card.accuracy,
             changed=fmean(np.mean(np.array(ours) != theirs) for ours, theirs in chosen),
+            reviewed=None if row.answers[1:] else reviewed_change(row.answers[0], base.card.right),
         )
         found.append(more)
     return found
@@ -175,7 +195,9 @@ def _changes(found: Sequence[Versions]) -> Iterator[tuple[str, Row, Row, Scoreca
     for same in grouped(rivals, lambda one: (one.plain.method, one.plain.entry.prompt)):
         for first, second in combinations(same, 2):
             for name in (x for x in first.under if x in second.under):
-                if item_ids := _shared(first.under[name], second.under[name]):
+                rows = first.under[name], second.under[name]
+                has_one_judge = rows[0].levels.get("judge") is rows[1].levels.get("judge")
+                if has_one_judge and (item_ids := _shared(*rows)):
                     ours, theirs = (
                         x.under[name].on(item_ids).card.less(x.plain.on(item_ids).card)
                         for x in (first, second)

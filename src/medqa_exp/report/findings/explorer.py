@@ -1,6 +1,7 @@
 """Each question with what every run made of it, for the page's explorer and for `show`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from textwrap import shorten
 from typing import Any
 
@@ -27,20 +28,20 @@ def _versions(report: BoardReport) -> Iterator[dict[str, Any]]:
     """For each condition and seed, what it showed of each question, and what its runs chose."""
     board = report.board
     runs = [
-        (row, run, answers)
+        (row, run, answers, name)
         for name in conditions_in(report.versions)
         for one in report.versions
         if (row := one.under.get(name))
         for run, answers in zip(row.runs, row.answers, strict=True)
     ]
-    for same in grouped(runs, lambda x: x[1].setup[CONDITION].fingerprint):
-        key = {id: x for *_, one in same for id, x in zip(one.item_ids, one.key, strict=True)}
-        shown = {id: x for _, run, _ in same for id, x in report.shown.get(run.id, {}).items()}
+    for same in grouped(runs, lambda x: (x[1].setup[CONDITION].fingerprint, x[3])):
+        key = {id: x for _, _, one, _ in same for id, x in zip(one.item_ids, one.key, strict=True)}
+        shown = {id: x for _, run, *_ in same for id, x in report.shown.get(run.id, {}).items()}
         yield {
-            "name": same[0][0].entry.condition,
+            "name": same[0][3],
             "key": "".join(key.get(item_id, " ") for item_id in board.item_ids),
             "texts": [_texts(shown.get(x.item.id), x) for x in report.questions or ()],
-            "runs": [_version_run(board, row, answers) for row, _, answers in same],
+            "runs": [_version_run(board, row, answers) for row, _, answers, _ in same],
         }
 
 
@@ -49,9 +50,10 @@ def _version_run(board: Board, row: Row, answers: Answers) -> dict[str, Any]:
         by_id = dict(zip(answers.item_ids, letters, strict=False))
         return "".join(by_id.get(item_id, " ") for item_id in board.item_ids)
 
+    plain = {x: label for x, label in row.entry.components.items() if x != CONDITION}
     return {
         "row": row.entry.run_id,
-        "name": ", ".join(row.entry.components[factor] for factor in board.varying),
+        "name": board.name_of(replace(row.entry, components=plain)),
         "choices": spread(answers.choices),
         "suggested": spread(answers.suggested),
         "replies": [
@@ -72,6 +74,7 @@ def _texts(shown: Question | None, plain: Question) -> dict[str, Any] | None:
         "question": item.question if item.question != plain.item.question else None,
         "options": item.options if item.options != plain.item.options else None,
         "added": Prompt().advising(item.advice, item) if item.advice else None,
+        "hidden": bool(item.without_options),
     }
     return {name: text for name, text in texts.items() if text}
 

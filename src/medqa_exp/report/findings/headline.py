@@ -11,7 +11,7 @@ from medqa_exp.statistics.paired import holm
 from medqa_exp.statistics.ranks import ALPHA, Family
 from medqa_exp.statistics.scorecards import Scorecard
 from medqa_exp.tracking.store import StoredRun
-from medqa_exp.tracking.symptoms import ONE_LETTER, symptoms
+from medqa_exp.tracking.symptoms import ONE_LETTER, UNAUDITED, symptoms
 
 
 def headline(
@@ -34,6 +34,8 @@ def headline(
         lead = _no_contest(ranked)
     if any(warning.code == PICKED_ON_TEST for warning in ranked[0].entry.warnings):
         lead += "; the top score is flattered, as its step was picked on these test questions"
+    if any(x.code == UNAUDITED for row in ranked for x in row.entry.warnings):
+        lead += "; the judge's readings are unaudited"
     tested = [x for x in contrasts if x.axis != "model" and x.comparisons and not x.control]
     effects = "; ".join(_effect(board, some) for some in grouped(tested, lambda x: x.axis))
     return [f"{lead}.", f"{effects[0].upper()}{effects[1:]}."] if effects else [f"{lead}."]

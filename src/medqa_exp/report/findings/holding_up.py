@@ -6,6 +6,7 @@ from medqa_exp.report.findings.conditions import ConditionComparison, Fall, Vers
 from medqa_exp.report.findings.wording import gap, p_value, together
 from medqa_exp.report.study.boards import Board
 from medqa_exp.statistics.ranks import ALPHA
+from medqa_exp.tracking.symptoms import UNAUDITED
 
 _MOST_SENTENCES = 4
 
@@ -16,6 +17,7 @@ def holding_up(board: Board, found: Sequence[Versions], tested: Sequence[Fall]) 
     for one in rivals[:_MOST_SENTENCES]:
         name, chance = board.name_of(one.plain.entry), board.baselines["chance"]
         said = _under_one(one.comparisons[0]) if len(one.comparisons) == 1 else _under_several(one)
+        said += "".join(_of_the_judge(x, one) for x in one.comparisons)
         if (one.plain.entry.ci_low or 0) <= chance:
             said += ". Its plain score is not shown to beat chance, so it had little to lose"
         yield f"{name} {said}."
@@ -31,11 +33,29 @@ def holding_up(board: Board, found: Sequence[Versions], tested: Sequence[Fall]) 
 
 
 def _under_one(one: ConditionComparison) -> str:
+    if one.reviewed:  # the verdict is the review's, which follows
+        moved = f"{one.baseline_accuracy:.3f} to {one.accuracy:.3f}"
+        return f"goes from {moved} under {one.value}, as its judge reads it"
     verdict = "and the change is real" if one.p_holm <= ALPHA else "which could be chance"
     return (
         f"goes from {one.baseline_accuracy:.3f} to {one.accuracy:.3f} under {one.value}, "
         f"{verdict} ({p_value(one.p, one.p_holm)})"
     )
+
+
+def _of_the_judge(one: ConditionComparison, versions: Versions) -> str:
+    where = f" under {one.value}" if len(versions.comparisons) > 1 else ""
+    review, change = versions.under[one.value].entry.reviewed, one.reviewed
+    if review and change:
+        is_real = not change.ci_low <= 0 <= change.ci_high
+        return (
+            f". Corrected by {review.n:,} reviews, it scores {review.accuracy:.3f} "
+            f"[{review.ci_low:.3f}, {review.ci_high:.3f}]{where}: a change of "
+            f"{change.difference:+.3f} [{change.ci_low:+.3f}, {change.ci_high:+.3f}], which "
+            f"{'is real' if is_real else 'could be chance'}"
+        )
+    is_unaudited = any(warning.code == UNAUDITED for warning in one.warnings)
+    return f". The judge{where} is unaudited" if is_unaudited else ""
 
 
 def _under_several(versions: Versions) -> str:

@@ -10,8 +10,6 @@ from medqa_exp.data.questions import Question, folded
 from medqa_exp.report.study.boards import Board
 from medqa_exp.report.study.questions import find_pool
 
-_MOST_VERSIONS = 10  # a question that is near to more than these only shares their template
-
 
 def repeats_among(boards: Sequence[Board], root: Path) -> tuple[dict[Board, Board], list[Board]]:
     """Each board that repeats another, with that other; and the boards that cannot be read.
@@ -86,8 +84,8 @@ def _telling_options(questions: Sequence[Question]) -> set[frozenset[str]]:
 
 def _copied(sought: Sequence[Question], among: Sequence[Question]) -> set[int]:
     """The places of the questions that the leak search finds, word for word or nearly."""
-    from medqa_exp.contamination.leaks import copies_among
+    from medqa_exp.contamination.leaks import MOST_VERSIONS, copies_among
 
-    hits = copies_among(sought, among)
+    hits = copies_among([one.item for one in sought], [one.item for one in among])
     counts = Counter(hit.question for hit in hits)
-    return {x.question for x in hits if x.leak == "exact" or counts[x.question] <= _MOST_VERSIONS}
+    return {x.question for x in hits if x.leak == "exact" or counts[x.question] <= MOST_VERSIONS}

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from medqa_exp.report.findings.conditions import ConditionComparison, Fall, Versions, conditions_in
 from medqa_exp.report.render.table import Estimate, Line, Table
+from medqa_exp.report.study.audits import REVIEWED
 from medqa_exp.report.study.boards import Board
 from medqa_exp.statistics.ranks import ALPHA
+from medqa_exp.tracking.symptoms import UNAUDITED
 
 _MOST_FALLS = 10
 _CHANGES = (
@@ -36,7 +38,10 @@ def by_conditions(board: Board, found: Sequence[Versions]) -> Table:
             under_all = Estimate("", whole.accuracy_under_all, whole.ci_low, whole.ci_high).text()
         cells = [board.name_of(one.plain.entry), f"{one.plain.entry.accuracy:.3f}"]
         cells += [*(_change(changes.get(name)) for name in names), under_all, f"{whole.n:,}"]
-        lines.append(Line(cells))
+        judged = [(x.value, y) for x in one.comparisons for y in x.warnings]
+        lines.append(
+            Line(cells, [f"{x}: {y}" for x, y in judged if y.code in (UNAUDITED, REVIEWED)])
+        )
     notes = [_CHANGES, _UNDER_ALL]
     if any(row.setup["condition"].name == "none_of_the_others" for row in board.conditioned):
         notes.append(_UPPER_BOUND)

@@ -97,7 +97,15 @@ def as_csv(report: Report) -> dict[str, str | None]:
 
 def _entry(entry: Entry) -> dict[str, Any]:
     fields = vars(entry) | {"seeds": [seed.run_id for seed in entry.seeds]}
-    return {key: x for key, x in fields.items() if key not in ("predicted_shares", "components")}
+    kept = {key: x for key, x in fields.items() if key not in ("predicted_shares", "components")}
+    return _flat(kept)
+
+
+def _flat(fields: dict[str, Any]) -> dict[str, Any]:
+    """With a column for each figure of a review, if there is one."""
+    review = vars(x) if (x := fields.get("reviewed")) else {}
+    others = {key: value for key, value in fields.items() if key != "reviewed"}
+    return others | {f"reviewed_{key}": value for key, value in review.items()}
 
 
 def _rows(report: BoardReport) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -112,7 +120,7 @@ def _rows(report: BoardReport) -> Iterator[tuple[str, dict[str, Any]]]:
         shared = {key: x for key, x in vars(contrast).items() if key not in left_out}
         shared["held"] = "; ".join(f"{key}={value}" for key, value in contrast.held.items())
         for one in (*contrast.comparisons, *contrast.controls):
-            yield ".contrasts", shared | vars(one)
+            yield ".contrasts", shared | _flat(vars(one))
     for part in report.slices:
         for score in part.runs:
             yield ".slices", {"field": part.field, "value": part.value, "n": part.n} | asdict(score)

@@ -65,7 +65,7 @@ class Table:
     guides: dict[str, float] = field(default_factory=dict)  # values to mark in their plot
     finding: str = ""  # about the table as a whole, where a note is about its kind
     warnings: Sequence[str] = ()  # of all its runs
-    kind: Literal["leaderboard", "comparisons", "conditions", "slices", "other"] = "other"
+    kind: Literal["leaderboard", "comparisons", "conditions", "judged", "slices", "other"] = "other"
 
     def guides_near(self, values: Sequence[float]) -> list[float]:
         """A baseline far below every run would squeeze their intervals into dots. Zero stays."""

@@ -10,6 +10,7 @@ from medqa_exp.report.findings.exams import ExamTable
 from medqa_exp.report.findings.slices import strong_accuracy, whole
 from medqa_exp.report.findings.standings import PromptSweep
 from medqa_exp.report.render.conditions import by_conditions, falls_tables
+from medqa_exp.report.render.judges import judged_runs
 from medqa_exp.report.render.table import Estimate, Line, SizedHeader, Table
 from medqa_exp.report.study.axes import in_level_order
 from medqa_exp.report.study.boards import CONDITION, Board, Entry, as_control
@@ -52,6 +53,7 @@ def sections(report: BoardReport) -> dict[str, list[Table]]:
         else [],
         "Accuracy by model and prompt": list(_matrices(board)),
         "Leaderboard": [_leaderboard(report)],
+        "Judged runs": list(judged_runs(board)),
         **{f"By {x[0].axis}": [_contrast(one, board) for one in x] for x in by_axis},
         "Who falls further": list(falls_tables(report.falls)),
         "Over the formats": [x for sweep in report.prompt_sweeps for x in _sweep(sweep)],
@@ -101,8 +103,8 @@ def _leaderboard(report: BoardReport) -> Table:
     levels = {entry.confidence for entry in entries if entry.confidence}
     accuracy = f"accuracy [{min(levels) * 100:g}% CI]" if len(levels) == 1 else "accuracy [CI]"
     names = [factor for factor in board.factors if factor != "model"]
-    if any(CONDITION in entry.components for entry in entries):
-        names.append(CONDITION)
+    names = list(dict.fromkeys([*names, *(x for entry in entries for x in entry.components)]))
+    names.remove("model")
     headers = ["rank", "model", "revision", *names, accuracy]
     if any(entry.seeds for entry in entries):
         headers.append("seeds")

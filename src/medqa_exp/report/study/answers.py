@@ -1,8 +1,8 @@
 """What each run answered, read from its artifacts."""
 
 import sys
-from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
@@ -39,6 +39,10 @@ class Answers:
     needing_images: list[str] | None
     dataset: dict[str, Any]  # its config group, as is the next
     condition: dict[str, Any]
+    review_hashes: dict[str, str]  # by item id, if it had a judge
+    n_judged: int
+    unjudged: Collection[str]  # the ids that it lacks because its judge failed
+    reviews: dict[str, bool] = field(default_factory=dict)  # a person's verdicts, by item id
 
     @property
     def right(self) -> np.ndarray:
@@ -54,6 +58,7 @@ class Answers:
             item_ids=list(compress(self.item_ids, kept)),
             confidences=self.confidences[kept],
             item_hashes=list(compress(self.item_hashes or (), kept)) or None,
+            reviews={x: is_right for x, is_right in self.reviews.items() if x in item_ids},
             **cut,
         )
 
@@ -94,6 +99,9 @@ def answers_of(result: Result, wants_replies: bool = False) -> Answers:
         needing_images=result.needing_images,
         dataset=result.config["dataset"],
         condition=result.config.get("condition", {}),
+        review_hashes={x["item_id"]: x["review_hash"] for x in lines if "review_hash" in x},
+        n_judged=int(result.metrics.get("n_judged", 0)),
+        unjudged=result.scoring.get("unjudged", ()),
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.ordering import grouped, natural
+from medqa_exp.config.schema import SECOND_MODELS
 from medqa_exp.report.study.boards import Board, Row
 from medqa_exp.report.study.levels import Level, shortened
 from medqa_exp.setup import UNSET, abridged
@@ -27,10 +28,11 @@ def matched_rows(board: Board, axis: str) -> Iterator[MatchedRows]:
     if factor is None:
         return
     others, is_whole = [x for x in board.factors if x != factor], axis in (factor, *_WHOLE_MODEL)
-    groups = grouped(board.rows, lambda row: tuple(row.levels[x].label for x in others))
-    groups.sort(key=lambda x: (x[0].entry.control, [x[0].levels[y].order for y in others]))
-    for rows in groups:
-        held = {x: rows[0].levels[x].label for x in others}
+    firsts = [x for x in others if x not in SECOND_MODELS or factor != "protocol"]
+    alike = grouped(board.rows, lambda row: tuple(row.levels[x].label for x in firsts))
+    alike.sort(key=lambda x: (x[0].entry.control, [x[0].levels[y].order for y in firsts]))
+    labels = ({row: _labels(row, others, firsts) for row in rows} for rows in alike)
+    for held, rows in (group for some in labels for group in _fitting(some)):
         for more, same in [({}, rows)] if is_whole else _alike(rows, factor, axis):
             values = [value_of(row, axis) for row in same]
             if len(set(values)) < 2:
@@ -89,17 +91,9 @@ def _alike(rows: list[Row], factor: str, axis: str) -> Iterator[tuple[dict[str, 
     """
     names = {row.setup[factor].name for row in rows if axis in row.setup[factor].keys}
     rows = [row for row in rows if row.setup[factor].name in names]
-    held = {row: _held(row.levels[factor], axis) for row in rows}
-    groups: list[dict[str, str]] = []
-
-    def fits(row: Row, group: dict[str, str]) -> bool:
-        return all(group.get(key, value) == value for key, value in held[row].items())
-
-    for row in sorted(rows, key=lambda row: -len(held[row])):
-        if not any(fits(row, group) for group in groups):
-            groups.append(held[row])
-    for group in groups:
-        same = [row for row in rows if fits(row, group)]
+    found = _fitting({row: _held(row.levels[factor], axis) for row in rows})
+    groups = [group for group, _ in found]
+    for group, same in found:
         rivals = [other for other in groups if other.get(factor) == group.get(factor)]
         details = {
             key: shortened([abridged(other.get(key, UNSET)) for other in (group, *rivals)])[0]
@@ -108,6 +102,25 @@ def _alike(rows: list[Row], factor: str, axis: str) -> Iterator[tuple[dict[str, 
         }
         names = {row.setup[factor].name for row in same}
         yield details | ({factor: names.pop()} if len(names) == 1 else {}), same
+
+
+def _fitting(held: dict[Row, dict[str, str]]) -> list[tuple[dict[str, str], list[Row]]]:
+    """The distinct sets of values, each with its rows. A value that a row lacks fits any."""
+    groups: list[dict[str, str]] = []
+
+    def fits(row: Row, group: dict[str, str]) -> bool:
+        return all(group.get(key, value) == value for key, value in held[row].items())
+
+    for row in sorted(held, key=lambda row: -len(held[row])):
+        if not any(fits(row, group) for group in groups):
+            groups.append(held[row])
+    return [(group, [row for row in held if fits(row, group)]) for group in groups]
+
+
+def _labels(row: Row, factors: Sequence[str], always: Sequence[str]) -> dict[str, str]:
+    """Less a second model that its protocol has no use for. One that writes could have a judge."""
+    usable = {*row.setup.components, *(["judge"] if "n_replies" in row.runs[0].metrics else [])}
+    return {x: row.levels[x].label for x in factors if x in usable or x in always}
 
 
 def _held(level: Level, axis: str) -> dict[str, str]:

@@ -11,8 +11,10 @@ from medqa_exp.base.caveats import Caveat
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.ordering import grouped
 from medqa_exp.config.keys import Role
+from medqa_exp.config.schema import SECOND_MODELS
 from medqa_exp.metrics.intervals import accuracy_interval
 from medqa_exp.report.study.answers import Answers, answers_of
+from medqa_exp.report.study.audits import Reviewed, reviewed
 from medqa_exp.report.study.levels import Level, factors_of, levels_by_run
 from medqa_exp.report.study.selection import latest
 from medqa_exp.report.study.series import Series
@@ -21,7 +23,7 @@ from medqa_exp.statistics.scorecards import Scorecard
 from medqa_exp.tracking.naming import with_pool
 from medqa_exp.tracking.result import Result, letter_shares
 from medqa_exp.tracking.store import StoredRun
-from medqa_exp.tracking.symptoms import symptoms
+from medqa_exp.tracking.symptoms import UNAUDITED, symptoms
 
 CONDITION = "condition"  # the one component whose rows are paired with another, and never ranked
 PICKED_ON_TEST = "picked_on_test"
@@ -37,6 +39,7 @@ class Seed:
     seed: str
     run_id: str
     accuracy: float
+    reviewed: Reviewed | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class Entry:
     components: dict[str, str] = field(default_factory=dict)  # each factor's label
     condition: str = ""
     n: int | None = None  # fewer than the board's questions where a condition does not apply to all
+    reviewed: Reviewed | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,14 +164,21 @@ class Board:
     def items_fingerprint(self) -> str:
         return self._newest.setup["exam"].fingerprint
 
-    @property
+    @cached_property
     def factors(self) -> list[str]:
-        return [x for x in (self.rows or self.conditioned)[0].levels if x != CONDITION]
+        rows = self.rows or self.conditioned
+        kinds = {kind for row in rows for kind in row.setup.components} - {CONDITION}
+        return [factor for factor in rows[0].levels if factor in kinds]
+
+    @property
+    def all_answers(self) -> list[Answers]:
+        """With those under conditions."""
+        return [*self.answers, *(one for row in self.conditioned for one in row.answers)]
 
     @property
     def n_test(self) -> int:
         metrics = self._newest.metrics
-        return int(metrics["n_test"] + metrics.get("n_not_applicable", 0))
+        return int(sum(metrics.get(x, 0) for x in ("n_test", "n_not_applicable", "n_unjudged")))
 
     @property
     def item_ids(self) -> list[str]:
@@ -203,8 +214,15 @@ class Board:
         rows = [replace(x, entry=replace(x.entry, groups=groups.get(x, []))) for x in self.rows]
         return replace(self, rows=rows)
 
-    def name_of(self, entry: Entry) -> str:
-        labels = [entry.components.get(factor, UNSET) for factor in self.varying]
+    def name_of(self, entry: Entry, but: str = "") -> str:
+        """By the factors that vary, but for this one."""
+        own = {x: entry.components.get(x, UNSET) for x in self.varying if x != but}
+        labels = [
+            f"{x} {label}" if x in SECOND_MODELS else label
+            for x, label in own.items()
+            if not (x in SECOND_MODELS and label == UNSET)
+        ]
+        labels = labels or [entry.model]
         if CONDITION in entry.components:
             labels.append(entry.condition)
         return as_control(", ".join(labels), entry.control)
@@ -292,7 +310,11 @@ def _warn_of_picked_steps(checkpoints: list[Row]) -> None:
 
 def _entry(run: StoredRun, levels: Mapping[str, Level], answers: Answers | None) -> Entry:
     metrics, setup = run.metrics, run.setup
-    labels = {factor: level.label for factor, level in levels.items()}
+    absent = SECOND_MODELS.keys() - setup.components.keys()
+    labels = {factor: level.label for factor, level in levels.items() if factor not in absent}
+    warnings = [*symptoms(metrics, setup), *(answers.warnings if answers else ())]
+    if review := reviewed(answers) if answers else None:
+        warnings = [review.caveat, *(x for x in warnings if x.code != UNAUDITED)]
     return Entry(
         model=labels["model"],
         revision=setup["model"].value("model_revision"),
@@ -308,12 +330,11 @@ def _entry(run: StoredRun, levels: Mapping[str, Level], answers: Answers | None)
         control=setup.is_control,
         run_id=run.id,
         predicted_shares=letter_shares(metrics, "predicted"),
-        warnings=list(
-            dict.fromkeys([*symptoms(metrics, setup), *(answers.warnings if answers else ())])
-        ),
+        warnings=list(dict.fromkeys(warnings)),
         components=labels,
         condition=labels.get(CONDITION, UNSET),
         n=int(metrics["n_test"]),
+        reviewed=review,
     )
 
 
@@ -325,7 +346,10 @@ def _mean(
     entries: list[Entry], runs: list[StoredRun], answers: list[Answers], keys: list[str]
 ) -> Entry:
     """Its interval covers the choice of questions, as a run's does. The SD is the seeds' own."""
-    seeds = [Seed(" ".join(_values(run, keys)), run.id, run.metrics["accuracy"]) for run in runs]
+    seeds = [
+        Seed(" ".join(_values(run, keys)), run.id, entry.accuracy, entry.reviewed)
+        for run, entry in zip(runs, entries, strict=True)
+    ]
     metric, right = runs[0].setup.metric, _card(answers).right
     low, high = accuracy_interval([right], metric.resamples, metric.confidence, metric.seed)
     letters = sorted({letter for entry in entries for letter in entry.predicted_shares})
@@ -345,6 +369,7 @@ def _mean(
         seeds=seeds,
         seed_sd=stdev(one.accuracy for one in seeds),
         warnings=warnings,
+        reviewed=None,
     )
 
 

@@ -34,7 +34,7 @@ def select(store: Store | Folders, filters: Mapping[str, Sequence[str]]) -> Sele
         if values and name != "experiment":
             known = [value for run in finished for value in _names(run, name)]
             values = _checked(name, values, partial(_any_passes, finished, name), known)
-            if name == "condition":  # which is read against the plain run
+            if name in ("condition", "judge"):  # which are read against the plain run
                 values.append(UNSET)
             wanted = [run for run in wanted if any(_passes(run, name, x) for x in values)]
     if not wanted and (given := [f"--{name}" for name, values in filters.items() if values]):

@@ -112,6 +112,7 @@ function explore(explorer) {
       ? [
           ...(shown.passages ?? []).map((x, n) => make("p", { className: "text thinking" }, `[${n + 1}] ${x}`)),
           ...[shown.question, shown.added].map((x) => x && make("p", { className: "text" }, x)),
+          shown.hidden && make("p", { className: "note" }, "Only the judge saw the options. A letter below is its reading."),
           listed(shown.options ?? texts[i].slice(1), letter),
         ]
       : [make("p", { className: "note" }, `The key is ${letter}.`, texts && " Its text cannot be made again.")];
