@@ -16,8 +16,8 @@ from medqa_exp.models.capabilities import GENERATE
 
 _NONE_FOLLOW = "No options follow, even if the question speaks of them."
 _ASKS_FOR_A_STATEMENT = re.compile(
-    r"\bwhich\b.{0,40}\b(statements?|is (also |most likely |likely |most )?(true|accurate))\b"
-    r"|\bwhich (one )?of (the following|these) (is|are) correct\b",
+    r"\bwhich\b.{0,40}\b(statements?|(is|are|be) (most )?(likely )?true)\b"
+    r"|\bwhich (one )?of (the following|these) (is|are) (most )?(correct|accurate)\b",
     re.IGNORECASE,
 )
 
