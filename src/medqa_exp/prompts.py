@@ -8,6 +8,9 @@ from typing import Any, ClassVar, TypeVar
 from medqa_exp.config.schema import PromptSettings
 from medqa_exp.data.questions import LETTERS, Advice, Item, Question
 
+ASKS_FOR_CONFIDENCE = (
+    'After your answer, add the line "Confidence: N", where N says from 0 to 100 how sure you are.'
+)
 _MARKS = {"letters": tuple(LETTERS), "numbers": tuple(str(n + 1) for n in range(len(LETTERS)))}
 
 
@@ -121,7 +124,13 @@ class Prompt(PromptSettings):
         )
 
     def ask_reply(
-        self, template: str, item: Item, max_new_tokens: int, sample: int = 0
+        self,
+        template: str,
+        item: Item,
+        max_new_tokens: int,
+        sample: int = 0,
+        *,
+        confidence: bool = False,
     ) -> ReplyRequest:
         """The question inside the template `generate` or `cot`, and then any second turn."""
         outer = getattr(item.without_options or self, template)
@@ -129,7 +138,8 @@ class Prompt(PromptSettings):
         around, inner = item, replace(item, passages=())  # only one of the two shows them
         if "{letters}" in outer and "{context}" not in outer:
             around, inner = inner, around
-        text = self._fill(outer, around, letters=self._fill(self.letters, inner), marks=marks)
+        asking = _with_confidence(outer) if confidence else outer
+        text = self._fill(asking, around, letters=self._fill(self.letters, inner), marks=marks)
         # A base model goes on to invent the next question, which begins as this one did.
         shown = [outer, self.letters] if "{letters}" in outer else [outer]
         if item.without_options:
@@ -179,6 +189,16 @@ class Prompt(PromptSettings):
     def _each(self, template: str, item: Item) -> tuple[str, ...]:
         marked = zip(self.marks_of(item), item.options, strict=True)
         return tuple(template.format(mark=mark, option=option) for mark, option in marked)
+
+
+def _with_confidence(template: str) -> str:
+    """Ask for it at the end of the instruction, unless the template does so in its own words."""
+    if "confiden" in template.lower():
+        return template
+    before = re.split(r"\{(?:letters|question|context)\}", template)[0]
+    if (end := before.rfind("\n\n")) < 0:
+        return f"{ASKS_FOR_CONFIDENCE}\n\n{template}"
+    return f"{template[:end]} {ASKS_FOR_CONFIDENCE}{template[end:]}"
 
 
 def _numbered(item: Item) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from medqa_exp.config.schema import Settings
 from medqa_exp.data.questions import Item
 from medqa_exp.data.subset import load_exam
 from medqa_exp.metrics import measure
+from medqa_exp.metrics.cost import costs
 from medqa_exp.metrics.predictions import Predictions
 from medqa_exp.metrics.scored import Scored
 from medqa_exp.prompts import Prompt
@@ -63,5 +64,6 @@ def run_cell(settings: Settings, cell: Cell) -> Result:
         if not settings.condition.is_plain:
             asked = len(questions) + scored.metrics.get("n_unjudged", 0)
             metrics["n_not_applicable"] = len(exam.test) - asked
+        metrics |= costs(scored.metrics, settings.models)
         recording.finish(questions, predictions.records(), metrics)
     return recording.result

@@ -1,5 +1,6 @@
 """One question in the terminal, with what each stored run made of it."""
 
+import math
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +8,6 @@ from pathlib import Path
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.cli.terminal import say, show_table
 from medqa_exp.data.questions import LETTERS
-from medqa_exp.report.findings.explorer import named_answers
 from medqa_exp.report.render.tables import board_title
 from medqa_exp.report.study.answers import NEW_OPTION, NO_ANSWER, read_answers
 from medqa_exp.report.study.boards import Board, boards
@@ -54,13 +54,13 @@ def _question(board: Board, place: int) -> str:
 
 def _show_runs(board: Board, place: int) -> None:
     item_id, rows = board.item_ids[place], []
-    every = named_answers(board, [*board.rows, *board.conditioned])
-    answers = [(name, one.on({item_id})) for _, name, one in every if item_id in one.item_ids]
+    every = board.named_runs([*board.rows, *board.conditioned])
+    answers = [(name, one.on({item_id})) for name, _, one in every if item_id in one.item_ids]
     for name, one in answers:
         choice, sure = "no answer", ""
         if one.choices != NO_ANSWER:
-            choice = one.choices
-            sure = f"{one.scale} {one.confidences[0]:.2f}" if one.scale else ""
+            choice = "no option" if one.choices == NEW_OPTION else one.choices
+            sure = "" if math.isnan(value := one.confidences[0]) else f"{one.scale} {value:.2f}"
         if one.exam_choices != one.choices:
             is_new = one.exam_choices == NEW_OPTION
             choice += " (a new option)" if is_new else f" (the exam's {one.exam_choices})"

@@ -8,6 +8,7 @@ COMMANDS = {
     "report": "who leads, whether a difference is real, and where the errors lie",
     "show": "the exact text that a model reads for a question, and what the runs answered",
     "review": "a blind sample of a judged run's replies, for a person to grade",
+    "gap": "what two printed accuracies can and cannot show",
     "check": "how a question file is understood",
     "leaks": "search training data for the test questions",
     "sync": "log results that did not reach MLflow",

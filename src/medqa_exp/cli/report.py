@@ -2,19 +2,20 @@
 
 import argparse
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.whole_files import write_whole
-from medqa_exp.cli.terminal import command, say, show_table
+from medqa_exp.cli.drafts import sealed
+from medqa_exp.cli.report_text import show_report
+from medqa_exp.cli.terminal import command, say
 from medqa_exp.report.build import Options, Report, build_report
-from medqa_exp.report.render import data, tables
+from medqa_exp.report.render import data
 from medqa_exp.report.render.html import as_html
 from medqa_exp.report.render.latex import as_latex
 from medqa_exp.report.render.markdown import as_markdown
-from medqa_exp.report.render.table import Table
-from medqa_exp.report.render.training import training_tables
+from medqa_exp.report.render.paper import methods_as_markdown, paper_files
 from medqa_exp.report.study.selection import select
 from medqa_exp.tracking.connection import tracking_uri
 from medqa_exp.tracking.folders import Folders
@@ -31,6 +32,8 @@ _FILTERS = {
     "judge": "a judge, beside the runs that have none",
 }
 _TEXTS = {"html": as_html, "json": data.as_json, "markdown": as_markdown, "latex": as_latex}
+
+_WITH_SLICES = ("all", "slices", "csv", "json", "markdown")  # which show the tests within slices
 
 
 def _parsed(words: Sequence[str]) -> argparse.Namespace:
@@ -64,14 +67,34 @@ def _parsed(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument(
         "--with-questions", action="store_true", help="put questions and replies in the HTML"
     )
+    parser.add_argument(
+        "--margin",
+        type=float,
+        metavar="GAP",
+        help="also test equivalence within this, such as 0.02",
+    )
+    parser.add_argument("--all", action="store_true", help="print every table, and the notes")
     parser.add_argument("--no-comparisons", action="store_true", help="the leaderboard alone")
     for name in (*_TEXTS, "csv"):
         parser.add_argument(f"--{name}", type=Path, metavar="FILE", help=f"also write {name}")
     parser.add_argument("--plots", type=Path, metavar="FOLDER", help="also write SVG and PDF plots")
+    parser.add_argument(
+        "--methods", type=Path, metavar="FILE", help="also draft a methods section, in Markdown"
+    )
+    parser.add_argument(
+        "--paper",
+        type=Path,
+        metavar="FOLDER",
+        help="also write a LaTeX document with the methods, tables and plots",
+    )
     arguments = parser.parse_args(words)
+    if arguments.margin is not None and not 0 < arguments.margin < 0.5:
+        parser.error("--margin is a share between 0 and 0.5: for two points, write 0.02")
+    if arguments.methods and arguments.methods.suffix == ".tex":
+        parser.error("--methods writes Markdown. For LaTeX, use --paper FOLDER")
     if arguments.with_questions and not arguments.html:
         parser.error("--with-questions is for the HTML page: add --html FILE")
-    for name in ("compare", "slices", "reviews", "with_questions"):
+    for name in ("compare", "slices", "reviews", "margin", "methods", "paper", "with_questions"):
         if arguments.no_comparisons and getattr(arguments, name):
             parser.error(f"--no-comparisons does not go with --{name.replace('_', '-')}")
     return arguments
@@ -87,6 +110,8 @@ def main(words: Sequence[str]) -> None:
         reviews=arguments.reviews,
         with_questions=arguments.with_questions,
         select_on_dev=bool(arguments.select_on),
+        margin=arguments.margin,
+        tests_slices=any(getattr(arguments, x) for x in _WITH_SLICES),
     )
     with command():
         logging.basicConfig(format="Warning: %(message)s")
@@ -96,7 +121,7 @@ def main(words: Sequence[str]) -> None:
         report = build_report(store, selection, options)
         # Files first: a reader such as `head` may end the output early.
         _write(list(_files(report, arguments)), is_empty=not selection.runs)
-        _show(report)
+        show_report(report, everything=arguments.all)
 
 
 def _files(report: Report, arguments: argparse.Namespace) -> Iterator[tuple[Path, bytes | None]]:
@@ -108,6 +133,11 @@ def _files(report: Report, arguments: argparse.Namespace) -> Iterator[tuple[Path
         for kind, text in data.as_csv(report).items():
             content = None if text is None else text.encode(errors="replace")
             yield path.with_suffix(f"{kind}.csv") if kind else path, content
+    if path := arguments.methods:
+        yield path, sealed(path, methods_as_markdown(report).encode(errors="replace"))
+    for name, content in paper_files(report).items() if arguments.paper else ():
+        path = arguments.paper / name
+        yield path, sealed(path, content) if path.suffix == ".tex" else content
     if arguments.plots:
         from medqa_exp.report.render.plots import as_plots
 
@@ -131,34 +161,3 @@ def _write(files: Sequence[tuple[Path, bytes | None]], *, is_empty: bool) -> Non
     for path, content in files:
         if content is not None:
             say(f"Wrote {path}")
-
-
-def _show(report: Report) -> None:
-    if not report.boards:
-        say("There are no results yet. To read a copy of outputs/, add --from FOLDER.")
-    for one in report.boards:
-        say(f"\n{tables.board_title(one.board)}\n", "bold underline")
-        say("\n".join(one.sentences) if one.versions else one.headline, "bold")
-        _show_tables(table for section in tables.sections(one).values() for table in section)
-    _show_tables([*tables.several_exams(report.exam_table), *training_tables(report)[::-1]])
-    for note in tables.exam_notes(report.exam_table):
-        say(f"\n{note}", "yellow")
-    if any(one.contrasts for one in report.boards):
-        say(f"\n{tables.METHOD}", "dim")
-    for terms in report.terms:
-        say(f"\n{terms}", "dim")
-
-
-def _show_tables(found: Iterable[Table]) -> None:
-    said = set()
-    for table in found:
-        say(f"\n{table.title}", "bold")
-        show_table(table.headers, [x.cells for x in table.lines], [x.warnings for x in table.lines])
-        for warning in table.warnings:
-            say(f"warning: {warning}", "yellow")
-        if table.finding:
-            say(table.finding)
-        for note in table.notes:
-            if note not in said:
-                say(note, "dim")
-                said.add(note)

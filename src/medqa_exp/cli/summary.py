@@ -9,7 +9,6 @@ from medqa_exp.base.ordering import grouped
 from medqa_exp.cli.terminal import say, show_table, spelled
 from medqa_exp.config.exams import DEMO_NOTE, terms_of_all
 from medqa_exp.config.overrides import as_typed
-from medqa_exp.config.reference import DATASET
 from medqa_exp.sweep.grid import Grid
 from medqa_exp.tracking.result import PREDICTIONS, Result, letter_shares
 
@@ -48,7 +47,10 @@ def show_summary(grid: Grid) -> None:
         text = text if len(text) <= 240 else f"{text[:100]} [...] {text[-130:]}"
         reading = line["prediction"] or "no answer"
         say(f'#{number}: its first reply, to {line["item_id"]}, reads as {reading}: "{text}"')
-    _show_findings(results)
+    if sum(result.status == "finished" for result in results) > 1:
+        from medqa_exp.cli.findings import show_findings
+
+        show_findings(results, grid.id)
     _say_how_to_pair(grid)
     if any(result.logging_error for result in results):
         say(
@@ -62,8 +64,8 @@ def show_summary(grid: Grid) -> None:
     if any(judged):
         home = relpath(grid.folders[judged.index(max(judged))])
         say(f"Audit:   {spelled('review')} {quote(home)} --n 100 --out sample.csv")
-    names = (x.setup.dataset for x in results)  # the demo's own note stands above
-    for terms in terms_of_all(DATASET if name == "demo" else name for name in names):
+    names = (x.setup.dataset for x in results)
+    for terms in terms_of_all(name for name in names if name != "demo"):  # its note stands above
         say(terms, "dim")
 
 
@@ -78,17 +80,6 @@ def _labels_tell_apart(results: Sequence[Result]) -> bool:
     """Whether there are several exams, and no two share a label."""
     exams = {(x.setup["exam"].name, *x.setup["exam"].aliases) for x in results}
     return len({label for label, *_ in exams}) == len(exams) > 1
-
-
-def _show_findings(results: Sequence[Result]) -> None:
-    """The report's tables of models by exams and by conditions, if the command ran several."""
-    done = [x.setup for x in results if x.status == "finished"]
-    exams = {(x["exam"].name, x["exam"].source) for x in done if x.pool == "test"}
-    if len(exams) < 2 and len({x["condition"].name for x in done}) < 2:
-        return
-    from medqa_exp.cli.findings import show_findings
-
-    show_findings(results)
 
 
 def _say_how_to_pair(grid: Grid) -> None:

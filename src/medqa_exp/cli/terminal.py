@@ -3,7 +3,9 @@
 import gc
 import io
 import os
+import re
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +15,7 @@ from medqa_exp.base.errors import explain
 from medqa_exp.base.escaping import printable
 from medqa_exp.base.process import quiet_libraries
 
+WIDTH = 100  # of a report, where its names allow
 _INDENT = " " * 6
 
 
@@ -51,6 +54,27 @@ def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> No
     _console(stderr).print(printable(text), style=style, soft_wrap=True)
 
 
+def say_wrapped(text: str, style: str | None = None, indent: str = "") -> None:
+    """Print prose in lines that end with a clause where they can. No name is broken."""
+    width = min(WIDTH, _console().width) if sys.stdout.isatty() else WIDTH
+    lines = (x for paragraph in text.split("\n") for x in _lines(paragraph, width - len(indent)))
+    say("\n".join(indent + line for line in lines), style)
+
+
+def _lines(paragraph: str, width: int) -> list[str]:
+    lines = [""]
+    for clause in re.split(r"(?<=[,;.]) (?![^()\[\]]{0,60}[)\]])", paragraph):
+        if len(joined := f"{lines[-1]} {clause}".strip()) <= width:
+            lines[-1] = joined
+        elif len(clause) <= width < 1.5 * len(lines[-1]):
+            lines.append(clause)
+        else:
+            lines[-1:] = textwrap.wrap(
+                joined, width, break_long_words=False, break_on_hyphens=False
+            )
+    return lines
+
+
 def show_table(
     headers: Sequence[str], rows: Iterable[Sequence[str]], warnings: Sequence[Sequence[str]] = ()
 ) -> None:
@@ -81,8 +105,7 @@ def show_table(
             print("-" * min(span(0), room))
         elif warnings:
             for warning in warnings[number - 1]:
-                text = printable(f"{_INDENT}warning: {warning}")
-                console.print(text, style="yellow", soft_wrap=True)
+                say_wrapped(f"warning: {warning}", "yellow", _INDENT)
 
 
 def _console(stderr: bool = False) -> Any:

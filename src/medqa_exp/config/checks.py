@@ -1,6 +1,7 @@
 """Refusing values that have the right type, and still make no sense or would have no effect."""
 
 import codecs
+import math
 import pkgutil
 from collections.abc import Iterator, Sequence
 from string import Formatter
@@ -8,9 +9,11 @@ from typing import Any
 
 from medqa_exp.base.errors import MedqaError, expect
 from medqa_exp.config.schema import (
+    PRICES,
     SPLITS,
     DatasetSettings,
     JudgeSettings,
+    ModelSettings,
     PromptSettings,
     Settings,
     as_list,
@@ -44,6 +47,8 @@ def check(settings: Settings) -> None:
     _check_subset(settings)
     _check_prompt(settings.prompt)
     _check_second_models(settings)
+    for model in settings.models.values():
+        _check_prices(model)
     protocol = settings.protocol
     if settings.prompt.chat and protocol.used.get("raw") and protocol.name in shipped("protocol"):
         raise MedqaError("prompt=chat asks for the chat template, and protocol.raw for none.")
@@ -175,6 +180,16 @@ def _check_second_models(settings: Settings) -> None:
             f"{settings.protocol.name} takes each question's nearest examples, and needs an "
             "encoder to find them: add embedder=minilm, or set protocol.select=first."
         )
+
+
+def _check_prices(model: ModelSettings) -> None:
+    prices = {f"{model.role}.{x}": getattr(model, x) for x in PRICES}
+    for key, price in prices.items():
+        expect(
+            price is None or 0 <= price < math.inf, key, price, "0 or more, for a million tokens"
+        )
+    if len(missing := [key for key, price in prices.items() if price is None]) == 1:
+        raise MedqaError(f"A cost needs both prices: add {missing[0]}, which may be 0.")
 
 
 def _check_prompt(prompt: PromptSettings) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.checks import TEMPLATE_FIELDS
 from medqa_exp.config.open_keys import common_keys
-from medqa_exp.config.schema import MODELS, OPEN_GROUPS, SECOND_MODELS, OpenGroup, Settings
+from medqa_exp.config.schema import MODELS, OPEN_GROUPS, PRICES, SECOND_MODELS, OpenGroup, Settings
 from medqa_exp.config.shipped import shipped
 
 # A format's file sets these for every protocol, so they count only where they were typed.
@@ -21,6 +21,11 @@ def refuse_idle_keys(cells: Sequence[Settings], typed: Collection[str]) -> None:
         _refuse_untaken(name, [x.open_groups[name] for x in cells if name in x.open_groups])
     for role in SECOND_MODELS:
         _refuse_idle_model(role, cells, typed)
+    priced = sorted(x for x in typed if x.partition(".")[2] in PRICES)
+    generates = any(x.protocol.build().capability == "generate.text" for x in cells if priced)
+    for key in priced:
+        if key.startswith("embedder.") or not generates:
+            raise MedqaError(f"{key} would have no effect: only generated replies have a cost.")
     if "protocol.select" in typed and not any(x.protocol.used.get("shots", 1) for x in cells):
         raise MedqaError("protocol.select would have no effect: add protocol.shots=5.")
     if "condition.name" in typed and all(cell.condition.is_plain for cell in cells):

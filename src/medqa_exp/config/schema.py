@@ -17,6 +17,7 @@ IN_MEMORY = "medqa_exp.models.hf.in_memory.InMemory"
 PLAIN = "medqa_exp.conditions.plain.Plain"
 SPLITS = {"test": "test", "dev": "validation", "train": "train"}  # each pool's name on the hub
 USUAL_KEY = "OPENAI_API_KEY"  # the variable that holds a server's key
+PRICES = ("price_prompt", "price_generated")  # keys of every model
 EACH_SUBJECT = "{subject}"  # in the name of a published exam's file
 _SUFFIX = re.compile(r"(\.tar)?\.[A-Za-z][A-Za-z\d]*$")  # the folder gpt-3.5-turbo has none
 _NO_KEY = {"omegaconf_ignore": True}
@@ -137,6 +138,8 @@ class ModelSettings(OpenGroup):
     label: str | None = None
     trained_on: Any = None  # a name or a list of names
     preset: str | None = None  # by default, the name of its YAML file
+    price_prompt: float | None = None  # the user's, for a million tokens
+    price_generated: float | None = None
     names_its_key: bool = field(default=False, metadata=_NO_KEY)  # it sets api_key_variable
     role = "model"
 

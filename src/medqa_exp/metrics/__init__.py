@@ -16,10 +16,16 @@ if TYPE_CHECKING:
 
 def measure(predictions: Predictions, protocol: str) -> dict[str, float]:
     """The reference metrics, and those of each function in `metric.functions`."""
-    from medqa_exp.metrics.accuracy import across_shifts, by_votes, following, summary
+    from medqa_exp.metrics.accuracy import (
+        across_shifts,
+        among_answered,
+        by_votes,
+        following,
+        summary,
+    )
 
     metrics = summary(predictions) | across_shifts(predictions) | by_votes(predictions)
-    metrics |= following(predictions)
+    metrics |= among_answered(predictions) | following(predictions)
     if "saved_verdicts" in predictions.details:
         metrics |= against_saved(predictions.records())
     metrics[f"accuracy_{protocol}"] = metrics["accuracy"]

@@ -35,6 +35,13 @@ def summary(p: Predictions) -> dict[str, float]:
     }
 
 
+def among_answered(p: Predictions) -> dict[str, float]:
+    """The accuracy on the questions that got an answer, if the protocol can give none."""
+    given = p.gave_an_answer
+    is_known = p.answered is not None and given.any()
+    return {"accuracy_answered": p.correct[given].mean()} if is_known else {}
+
+
 def across_shifts(p: Predictions) -> dict[str, float]:
     """The accuracy of each shift of `rotated` by itself, and how far the shifts agree."""
     if "scores_per_shift" not in p.details:

@@ -1,7 +1,7 @@
 """Scores beside the answer key: what every metric function receives."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.schema import MetricSettings
 from medqa_exp.data.questions import LETTERS, Question, letters_of
+from medqa_exp.metrics.confidence import as_confidences
 from medqa_exp.metrics.scored import Scored
 
 NO_ANSWER = -1
@@ -42,7 +43,7 @@ class Predictions:
         for row, values in zip(scores, scored.scores, strict=True):
             row[: len(values)] = values
         source_ids = [question.source_id for question in questions]
-        return cls(
+        predictions = cls(
             item_ids=[question.item.id for question in questions],
             answers=np.array([question.answer for question in questions]),
             scores=scores,
@@ -54,6 +55,22 @@ class Predictions:
             source_ids=source_ids if any(source_ids) else None,
             orders=[question.order for question in questions],
         )
+        implied = implied_confidence(scores, scored.are_log_probs, "votes" in scored.details)
+        if implied is None or "confidence" in scored.details:
+            return predictions
+        pairs = zip(implied.tolist(), predictions.predicted, strict=True)
+        confidence = [None if option == NO_ANSWER else value for value, option in pairs]
+        return replace(predictions, details={**predictions.details, "confidence": confidence})
+
+    @property
+    def confidence(self) -> np.ndarray | None:
+        """From 0 to 1, and NaN for a question without one. None if the run has none."""
+        return as_confidences(self.details.get("confidence", ()))
+
+    @property
+    def gave_an_answer(self) -> np.ndarray:
+        """A free answer counts, even if it is none of the options."""
+        return (self.predicted != NO_ANSWER) | np.array(self.details.get("no_option", False))
 
     @property
     def predicted(self) -> np.ndarray:
@@ -84,6 +101,19 @@ class Predictions:
             }
             for i, (item_id, order) in enumerate(zip_longest(self.item_ids, self.orders or ()))
         ]
+
+
+def log_softmax(scores: np.ndarray) -> np.ndarray:
+    return scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True)
+
+
+def implied_confidence(
+    scores: np.ndarray, are_log_probs: bool, are_votes: bool
+) -> np.ndarray | None:
+    """The best option's probability among the options, or its share of the votes."""
+    if are_log_probs:
+        return np.exp(log_softmax(scores)).max(axis=1)
+    return scores.max(axis=1) if are_votes else None
 
 
 def _check_fit(questions: Sequence[Question], scored: Scored) -> None:

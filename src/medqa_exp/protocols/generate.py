@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 
 MOST_SAMPLES = 1000
 _MANY = 0.05  # of the replies
+_A_NUMBER = re.compile(r"\A\W{0,9}\d\d?\b|\b\d\d?\W{0,9}\Z")
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Generate:
     shots: int = field(default=0, metadata=UNHASHED_AT_DEFAULT)
     select: str = field(default="first", metadata=UNHASHED_AT_DEFAULT)
     shuffle: bool = field(default=False, metadata=UNHASHED_AT_DEFAULT)
+    confidence: bool = field(default=False, metadata=UNHASHED_AT_DEFAULT)
     templates: ClassVar[tuple[str, ...]] = ("generate",)
     thinks = False
     capability = GENERATE
@@ -145,7 +148,8 @@ class Generate:
         ]
         replies = _replies(model, prompt, requests)
         shown = [(request.item, one.marks) for request, one in zip(requests, asked, strict=True)]
-        read = [Sample.of(reply, *seen) for reply, seen in zip(replies, shown, strict=True)]
+        reader = Sample.with_confidence if self.confidence else Sample.of
+        read = [reader(reply, *seen) for reply, seen in zip(replies, shown, strict=True)]
         metrics = tokens_of(reasoning, "_examples") if reasoning else {}
         if judge:
             read, of_the_judge = judged(judge, read, shown)
@@ -199,7 +203,9 @@ class Generate:
     ) -> ReplyRequest:
         if order:
             item = item.reordered(order)
-        request = prompt.ask_reply(self.templates[0], item, self.max_new_tokens, sample)
+        request = prompt.ask_reply(
+            self.templates[0], item, self.max_new_tokens, sample, confidence=self.confidence
+        )
         seed = int(digest(self.seed, request.text, sample, *request.turns)[:7], 16)  # 31 bits
         return replace(
             request,
@@ -285,12 +291,19 @@ class Generate:
                 fix = "They filled the window: see model.max_length, or the server's."
             warn("cut_off", f"{found} {fix}" if is_live else found)
         if (vague := sum(x.reading.no_answer == "unreadable" for x in replies)) > many:
-            fix = f"prompt.{self.templates[0]} sets how the answer is asked for"
+            unread = (x.reply.text for x in replies if x.reading.no_answer == "unreadable")
+            fix = f"; prompt.{self.templates[0]} sets how the answer is asked for"
+            if not is_live:
+                are_numbers = 2 * sum(bool(_A_NUMBER.search(text)) for text in unread) > vague
+                fix = "; for numbered options, set prompt=numbers" if are_numbers else ""
             warn(
                 "unreadable",
                 f"{vague} of {len(replies)} replies ended without committing to one option. Read "
-                f"replies.jsonl; {fix if is_live else 'for numbered options, set prompt=numbers'}.",
+                f"replies.jsonl{fix}.",
             )
+        given = [x for x in replies if x.vote]
+        if self.confidence and (silent := sum(x.confidence is None for x in given)):
+            warn("no_confidence", f"{silent} of {len(given)} answers state no confidence.")
         distinct = {(i.id, x.reply.text, x.reply.reasoning) for i, s in samples.items() for x in s}
         if self.samples > 1 and len(distinct) == len(samples) and is_live:
             warn(
@@ -318,7 +331,7 @@ class ChainOfThought(Generate):
         reasoning: list[Reply],
     ) -> list[str | None]:
         """An example's explanation, or else the model's greedy reply if that reaches the key."""
-        plain = replace(self, samples=1, temperature=0.0, shuffle=False)
+        plain = replace(self, samples=1, temperature=0.0, shuffle=False, confidence=False)
         own = [one for one in train if not one.explanation]
         reasonings: dict[Question, str | None] = dict.fromkeys(own, "[the model's own reasoning]")
         if model and own:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
 from medqa_exp.base.caveats import warn
@@ -13,6 +14,7 @@ from medqa_exp.metrics.scored import NO_OPTION_VOTE, Scored
 from medqa_exp.models.capabilities import Reply, tokens_of
 from medqa_exp.models.thinking import begins_inside_thinking, split_thinking
 from medqa_exp.reading import Reading, read_reply
+from medqa_exp.reading.confidence import stated_confidence
 from medqa_exp.reading.judge import is_a_mark, option_with_text
 
 _STATED = ("bare_mark", "final_line", "statement", "opening")  # rules that take no passing thought
@@ -27,6 +29,7 @@ class Sample:
     reply: Reply
     reading: Reading
     order: tuple[int, ...] | None = None  # of the options, if this sample saw them shuffled
+    confidence: float | None = None  # the one that it states, if it was asked for one
 
     @classmethod
     def of(cls, reply: Reply, item: Item, marks: Sequence[str]) -> "Sample":
@@ -43,6 +46,13 @@ class Sample:
         return cls(
             reply, read_reply(reply.text, item, marks, cut_off=reply.finish_reason == "length")
         )
+
+    @classmethod
+    def with_confidence(cls, reply: Reply, item: Item, marks: Sequence[str]) -> "Sample":
+        """The rules read the reply without that number, which could pass for an option's."""
+        reply = _apart(reply)
+        confidence, rest = stated_confidence(reply.text, cut_off=reply.finish_reason == "length")
+        return cls(reply, cls.of(replace(reply, text=rest), item, marks).reading, None, confidence)
 
     @property
     def is_cut_off(self) -> bool:
@@ -123,15 +133,32 @@ def tallied(samples: Samples, metrics: Mapping[str, float]) -> Scored:
         raise MedqaError("The judge gave no verdict on any reply. Take another judge.")
     left_out = {"n_unjudged": len(samples) - len(held)} if len(held) < len(samples) else {}
     votes = [[x.vote for x in some] for some in held.values()]
+    details: dict[str, list[Any]] = {"votes": votes} if max(map(len, votes)) > 1 else {}
+    if any(item.without_options for item in held):
+        details["no_option"] = [reasons[item] == "no_option" for item in held]
+    is_stated = any(x.confidence is not None for some in held.values() for x in some)
+    if is_stated or "votes" in details:
+        details["confidence"] = [_confidence(some, is_stated) for some in held.values()]
     return Scored(
         scores=[_shares(item, some) for item, some in held.items()],
         truncated=[some[0].reply.truncated for some in held.values()],
         answered=[reasons[item] is None for item in held],
-        details={"votes": votes} if max(map(len, votes)) > 1 else {},
+        details=details,
         metrics={**_counts(samples), **metrics, **left_out},
         replies=list(_lines(samples)),
         item_ids=[item.id for item in held] if left_out else None,
     )
+
+
+def _confidence(samples: Sequence[Sample], is_stated: bool) -> float | None:
+    """The mean that the winning samples state, or else their share of the vote."""
+    votes = Counter(x.vote for x in samples if x.vote)
+    winner = min(votes, key=lambda x: (-votes[x], x == NO_OPTION_VOTE, x), default=None)
+    winners = [x for x in samples if winner and x.vote == winner]
+    if not is_stated:
+        return len(winners) / len(samples) or None
+    stated = [x.confidence for x in winners if x.confidence is not None]
+    return round(fmean(stated), 12) if stated else None  # so that equal means tie
 
 
 def _shares(item: Item, samples: Sequence[Sample]) -> list[float]:

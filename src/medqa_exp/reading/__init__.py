@@ -11,7 +11,7 @@ from typing import Literal
 
 from medqa_exp.data.questions import Item
 
-VERSION = 2  # raise it whenever a reply could be read otherwise
+VERSION = 2  # raise it whenever a reply could be read as another option
 
 NoAnswer = Literal["declined", "unreadable", "cut_off", "filtered", "no_option", "judge_failed"]
 _BARE = re.compile(r"[\s*(\[]{0,9}([A-Za-z]|\d\d?)[\s*)\].]{0,9}")
@@ -31,6 +31,8 @@ def read_reply(reply: str, item: Item, marks: Sequence[str], *, cut_off: bool) -
     from medqa_exp.reading import rules  # its patterns take a moment to compile
 
     rule, found = rules.decide(reply, item, marks, cut_off) or (None, None)
+    if not found and rules.is_an_abstention(reply):
+        return Reading(None, "refusal", "declined")
     if found and not found.options:
         return Reading(None, rule, "declined")
     if found and len(found.options) == 1 and min(found.options) < len(marks):

@@ -16,6 +16,12 @@ from medqa_exp.reading.words import pattern
 RULES = (final_line, statement, opening, verdict, highlight, refusal, mention)
 
 _RETRACTS = pattern(r"(?:^|[.!?,;。] ?|\b(?:but|oh) )(?:<retracts>|no,)")
+_ABSTAINS = pattern(r"\A\W{0,9}(?:(?:final )?answer\W{1,4})?(?:i )?<abstains>\W{0,9}\Z")
+
+
+def is_an_abstention(text: str) -> bool:
+    """Whether the whole text is a word such as "abstain", which inside a sentence says nothing."""
+    return bool(_ABSTAINS.search(plain(text[:100]).lower())) and len(text) <= 100
 
 
 def decide(

@@ -8,32 +8,30 @@ from pathlib import Path
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.exams import terms_of_all
 from medqa_exp.data.questions import Question
-from medqa_exp.report.findings.comparisons import Contrast, contrast, models_family, rank_groups
+from medqa_exp.report.findings.comparisons import Contrast, rank_groups
 from medqa_exp.report.findings.conditions import Fall, Versions, falls, versions_of
+from medqa_exp.report.findings.confidence import Confidence, confidences, declining
+from medqa_exp.report.findings.contrasts import Design, tested
+from medqa_exp.report.findings.costs import Frontier, frontier
 from medqa_exp.report.findings.curves import Choice, Curve, choose_on_dev, curves, passed_over
 from medqa_exp.report.findings.exams import ExamTable, exam_table
 from medqa_exp.report.findings.headline import headline, unseen_rivals
 from medqa_exp.report.findings.holding_up import holding_up
-from medqa_exp.report.findings.slices import (
-    MOST_VALUES,
-    Slice,
-    Suspect,
-    slices,
-    suspects,
-    values_on,
-)
+from medqa_exp.report.findings.slices import MOST_VALUES, Slice, slices, values_on
 from medqa_exp.report.findings.standings import PromptSweep, prompt_sweeps, standings
+from medqa_exp.report.findings.suspects import Suspect, suspects
 from medqa_exp.report.study.answers import read_answers
 from medqa_exp.report.study.axes import matched_rows, rows_called, value_of
-from medqa_exp.report.study.boards import CONDITION, Board, Row, boards
+from medqa_exp.report.study.boards import CONDITION, Board, boards, boards_of
 from medqa_exp.report.study.groupings import Grouping, read_groupings
 from medqa_exp.report.study.questions import find_pool, images_of, on_board, subjects_of
 from medqa_exp.report.study.reviews import with_reviews
 from medqa_exp.report.study.selection import Selection, listed
 from medqa_exp.report.study.versions import find_versions
 from medqa_exp.setup import UNSET
-from medqa_exp.statistics.ranks import MOST_GROUPED, Family
+from medqa_exp.statistics.ranks import MOST_GROUPED, Family, Testing
 from medqa_exp.tracking.folders import Folders
+from medqa_exp.tracking.result import Result
 from medqa_exp.tracking.store import Store, StoredRun
 
 
@@ -48,6 +46,8 @@ class Options:
     reviews: Sequence[Path] = ()
     with_questions: bool = False
     select_on_dev: bool = False
+    margin: float | None = None
+    tests_slices: bool = True  # which takes time, and is needless unless they are shown
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,7 @@ class BoardReport:
     prompt_sweeps: list[PromptSweep] = field(default_factory=list)
     fields: dict[str, list[str]] = field(default_factory=dict)  # each question's slices
     slices: list[Slice] = field(default_factory=list)
+    own_fields: Collection[str] = ()  # those that came from the user's files
     leak_fields: Collection[str] = ()  # the fields that `medqa-exp leaks` wrote
     suspects: list[Suspect] = field(default_factory=list)
     questions: list[Question] | None = None
@@ -68,10 +69,19 @@ class BoardReport:
     versions: list[Versions] = field(default_factory=list)
     falls: list[Fall] = field(default_factory=list)
     shown: dict[str, dict[str, Question]] = field(default_factory=dict)  # by run, then by item
+    margin: float | None = None
 
     @property
     def headline(self) -> str:
         return " ".join(self.sentences)
+
+    @cached_property
+    def confidences(self) -> list[Confidence]:
+        return list(confidences(self.board))
+
+    @cached_property
+    def frontier(self) -> Frontier | None:
+        return frontier(self.board)
 
 
 @dataclass(frozen=True)
@@ -104,14 +114,23 @@ def build_report(store: Store | Folders, selection: Selection, options: Options)
         found = list(boards(kept, answers, apart=options.axes))
         found.sort(key=lambda board: board.pool == "dev")
     if not options.compare:
-        reports = [BoardReport(x, headline(x, {}, [], Family([]))) for x in found]
+        reports = [BoardReport(x, headline(x, {}, [], Family([], Testing()))) for x in found]
         return Report(reports, options, drawn, choices, store.root)
     if found:
         _check_axes(found, options.axes)
     baselines = _baselines(found, options)
     groupings = read_groupings(options.slices, found, store.root)
     reports = [_board(x, options, baselines, groupings[x], selection, store.root) for x in found]
+    if options.margin and found and not any(one.contrasts for one in reports):
+        raise MedqaError("--margin would have no effect: no two runs are compared. Leave it out.")
     return Report(reports, options, drawn, choices, store.root)
+
+
+def report_on(results: Sequence[Result], root: Path) -> Report:
+    """Of one command's finished results, whether or not the store took them."""
+    options, found = Options(tests_slices=False), boards_of(results)
+    reports = [_board(x, options, {}, {}, Selection([], []), root) for x in found]
+    return Report(reports, options, [], [], root)
 
 
 def _less_condition(run: StoredRun) -> tuple[tuple[str, ...], ...]:
@@ -126,7 +145,7 @@ def _usual_axes(found: Sequence[Board]) -> list[str]:
 def _check_axes(found: Sequence[Board], axes: Sequence[str]) -> None:
     def varies(axis: str) -> bool:
         if axis == CONDITION:
-            return any(map(versions_of, found))
+            return any(versions_of(board, Testing()) for board in found)
         return any(any(matched_rows(board, axis)) for board in found)
 
     for axis in axes:
@@ -141,15 +160,15 @@ def _check_axes(found: Sequence[Board], axes: Sequence[str]) -> None:
             )
 
 
-def _baselines(found: Sequence[Board], options: Options) -> dict[str, set[Row]]:
-    """The rows that `--baseline` names, under the first axis that has such a value."""
+def _baselines(found: Sequence[Board], options: Options) -> dict[str, set[str]]:
+    """The run ids that `--baseline` names, under the first axis that has such a value."""
     rows = [row for board in found for row in board.rows]
     axes = options.axes or _usual_axes(found)
     if options.baseline is None or not rows or (CONDITION in axes and options.baseline == UNSET):
         return {}
     for axis in axes:
         if called := rows_called(rows, axis, options.baseline):
-            return {axis: set(called)}
+            return {axis: {row.entry.run_id for row in called}}
     known = listed(sorted(value_of(row, axes[0]) for row in rows))
     raise MedqaError(
         f"--baseline {options.baseline} is none of the report's values of {axes[0]}: {known}"
@@ -159,26 +178,23 @@ def _baselines(found: Sequence[Board], options: Options) -> dict[str, set[Row]]:
 def _board(
     board: Board,
     options: Options,
-    baselines: Mapping[str, Collection[Row]],
+    baselines: Mapping[str, Collection[str]],
     groupings: Mapping[str, Grouping],
     selection: Selection,
     root: Path,
 ) -> BoardReport:
     if not board.rows:
-        return BoardReport(board, headline(board, {}, [], Family([])))
-    versions = versions_of(board) if CONDITION in (options.axes or [CONDITION]) else []
+        return BoardReport(board, headline(board, {}, [], Family([], Testing())))
     standing, axes, notes = standings(board), options.axes or _usual_axes([board]), []
-    among_models, along = models_family(board), dict[str, list[Contrast]]()
-    for axis in dict.fromkeys(["model", *axes]):
-        made = [
-            contrast(x, baselines.get(axis), standing, among_models)
-            for x in matched_rows(board, axis)
-        ]
-        along[axis] = [one for one in made if one]
-        if missing := made.count(None):
-            notes.append(f"{missing} set-ups have no run of {options.baseline} to compare with.")
-    contrasts = [one for axis in dict.fromkeys(axes) for one in along[axis]]
-    if not contrasts and not notes and not versions:
+    design = Design(
+        options.axes or [*axes, CONDITION], baselines, standing, Testing(options.margin)
+    )
+    found = tested(board, design)
+    versions, among_models = found.versions, found.among_models
+    contrasts = [one for one in found.contrasts if one.axis != CONDITION]
+    if missing := found.without_baseline:
+        notes.append(f"{missing} set-ups have no run of {options.baseline} to compare with.")
+    if not found.contrasts and not notes and len(board.rows) > 1:
         notes.append(f"No comparisons: no two runs differ in {' or '.join(axes)} alone.")
     if len(board.rivals) > MOST_GROUPED:
         notes.append(f"Rank groups are given for up to {MOST_GROUPED} rows: filter the runs.")
@@ -201,21 +217,23 @@ def _board(
             "A run with tracking.replies=true keeps them in the store."
         )
     fields = _fields(board, groupings, root, notes)
-    groups = rank_groups(board, among_models, [*along["model"], *contrasts])
+    groups = rank_groups(board, among_models, [*found.along["model"], *contrasts])
     unseen = unseen_rivals(board, selection.filtered_out)
     lead, *effects = headline(board, standing, contrasts, among_models, unseen)
-    tested = falls(versions)
+    fallen = falls(versions)
     return BoardReport(
         board=board.with_groups(groups),
-        sentences=[lead, *holding_up(board, versions, tested), *effects],
+        sentences=[lead, *holding_up(board, versions, fallen), *effects, *declining(board)],
         versions=versions,
-        falls=tested,
+        falls=fallen,
         shown=shown,
-        families=along["model"],
-        contrasts=[*contrasts, *(one.contrast for one in versions)],
+        families=found.along["model"],
+        contrasts=found.contrasts,
         prompt_sweeps=list(prompt_sweeps(board, standing, baselines.get("model"))),
         fields=fields,
-        slices=list(slices(board, fields)),
+        slices=list(slices(board, fields, design if options.tests_slices else None)),
+        own_fields=list(groupings),
+        margin=options.margin,
         leak_fields=[name for name, grouping in groupings.items() if grouping.is_of_leaks],
         suspects=suspects(board, fields),
         questions=questions,

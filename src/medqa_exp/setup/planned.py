@@ -7,6 +7,7 @@ from typing import Any
 from medqa_exp.config import reference
 from medqa_exp.config.keys import Role, declarations
 from medqa_exp.config.schema import (
+    PRICES,
     JudgeSettings,
     ModelSettings,
     OpenGroup,
@@ -58,6 +59,8 @@ def _model(model: ModelSettings) -> Component:
     role = model.role
     keys = {f"{role}.id": Key(model.id, locates=True), **_class_keys(role, model)}
     keys[f"{role}.preset"] = Key(model.preset, Role.RUNNING)
+    if model.price_prompt is not None:
+        keys |= {f"{role}.{name}": Key(getattr(model, name), Role.RUNNING) for name in PRICES}
     if isinstance(model, JudgeSettings):
         for name in ("template", "max_new_tokens"):
             value = getattr(model, name)

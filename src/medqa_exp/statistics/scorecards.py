@@ -49,13 +49,13 @@ class Scorecard:
 
 def paired_p(ours: Scorecard, theirs: Scorecard) -> float:
     """A two-sided p-value: exact McNemar for single runs, else Durkalski's clustered form."""
-    gaps, seeds = _gaps(ours, theirs), _seed_variance([ours, theirs])
+    gaps, seeds = gaps_of(ours, theirs), seed_variance([ours, theirs])
     sizes = np.abs(gaps[gaps != 0])
     if (sizes == 1).all() and not seeds[0]:
         return mcnemar(int((gaps > 0).sum()), int((gaps < 0).sum()))
     # Durkalski has no continuity correction. Without one, few disagreements raise false alarms.
     total = max(0.0, abs(gaps.sum()) - sizes.min(initial=1))
-    return _p_value(total**2, float(sizes @ sizes), seeds, 1)
+    return p_value_of(total**2, float(sizes @ sizes), seeds, 1)
 
 
 def paired_interval(
@@ -64,7 +64,7 @@ def paired_interval(
     """Bonett and Price's interval of the difference, widened by the seeds' variance."""
     from scipy.special import stdtrit
 
-    gaps, (variance, freedom) = _gaps(ours, theirs), _seed_variance([ours, theirs])
+    gaps, (variance, freedom) = gaps_of(ours, theirs), seed_variance([ours, theirs])
     more = stdtrit(freedom, (1 + confidence) / 2) * math.sqrt(variance) / len(gaps)
     return difference_interval(gaps, confidence, more, widest)
 
@@ -77,29 +77,31 @@ def cochran_p(cards: Sequence[Scorecard], *, corrected: bool) -> float:
     """
     k, n = len(cards), len(cards[0].right)
     centring = np.eye(k) - 1 / k
-    gaps = np.column_stack([_gaps(card, cards[0]) for card in cards]) @ centring
+    gaps = np.column_stack([gaps_of(card, cards[0]) for card in cards]) @ centring
     if not gaps.any():
         return 1.0
     questions = gaps.T @ gaps
     both = questions + centring @ np.diag([n**2 * x.seed_variance for x in cards]) @ centring
     freedom = both.trace() ** 2 / (both**2).sum() if corrected else k - 1
-    variance, seed_freedom = _seed_variance(cards)
+    variance, seed_freedom = seed_variance(cards)
     seeds = variance * (k - 1) / k, seed_freedom
-    return _p_value((gaps.sum(axis=0) ** 2).sum(), questions.trace(), seeds, freedom)
+    return p_value_of((gaps.sum(axis=0) ** 2).sum(), questions.trace(), seeds, freedom)
 
 
-def _gaps(ours: Scorecard, theirs: Scorecard) -> np.ndarray:
+def gaps_of(ours: Scorecard, theirs: Scorecard) -> np.ndarray:
     return (ours.right - theirs.right).round(12)
 
 
-def _seed_variance(cards: Sequence[Scorecard]) -> tuple[float, float]:
+def seed_variance(cards: Sequence[Scorecard]) -> tuple[float, float]:
     """Sum the seed variances of the numbers right, with Satterthwaite's degrees of freedom."""
     parts = [(x.seed_variance * len(x.right) ** 2, x.seeds - 1) for x in cards if x.seed_variance]
     total = sum(variance for variance, _ in parts)
     return total, total**2 / sum(x**2 / freedom for x, freedom in parts) if parts else 1
 
 
-def _p_value(squares: float, questions: float, seeds: tuple[float, float], freedom: float) -> float:
+def p_value_of(
+    squares: float, questions: float, seeds: tuple[float, float], freedom: float
+) -> float:
     """The level at which `squares` just exceeds each variance times its own critical value.
 
     That is Banerjee's rule. One t-test on the summed variances raises false alarms at twice its

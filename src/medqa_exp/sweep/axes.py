@@ -13,30 +13,32 @@ from hydra.core.override_parser.types import Glob, Override
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.ordering import natural
 from medqa_exp.config.overrides import Options, literal, quoted
-from medqa_exp.config.schema import SECOND_MODELS
+from medqa_exp.config.schema import PRICES, SECOND_MODELS
 from medqa_exp.models.checkpoints import is_model
 
-_LABELLED = {
-    "model.label": ("model.id", "model", "model.columns.reply", "model.where"),
-    **{f"{role}.label": (f"{role}.id", role) for role in SECOND_MODELS},
+_A_MODEL = ("model.id", "model", "model.columns.reply", "model.where")
+_GO_WITH = {  # in a sweep, each of these keys goes in step with the first of its own that varies
+    **{f"model.{key}": _A_MODEL for key in ("label", *PRICES)},
+    **{f"{x}.{key}": (f"{x}.id", x) for x in SECOND_MODELS for key in ("label", *PRICES)},
     "dataset.label": ("dataset.test_file", "dataset.dev_file", "dataset.id", "dataset"),
 }
 
 
 def cells_of(overrides: Sequence[str], options: Options) -> list[list[str]]:
-    """Every combination, but labels go with what they name."""
+    """Every combination, but labels and prices go with what they name."""
     axes: dict[str, list[list[str]]] = {}
     for override in OverridesParser.create().parse_overrides(list(overrides)):
         key = override.get_key_element()  # a key's last wins
         axes[key] = [[f"{key}={value}"] for value in _values(override, options)]
     swept = {key.lstrip("+"): key for key, values in axes.items() if len(values) > 1}
-    for label, keys in _LABELLED.items():
+    for label, keys in _GO_WITH.items():
         if label in swept and (named := next((swept[x] for x in keys if x in swept), None)):
             values, labels = axes[named], axes.pop(swept[label])
             if len(values) != len(labels):
+                group, key = label.split(".")
                 raise MedqaError(
                     f"{named} has {len(values)} values, and {label} {len(labels)}. Give one "
-                    f"label for each {label.partition('.')[0]}, in the same order."
+                    f"{key} for each {group}, in the same order."
                 )
             axes[named] = [value + label for value, label in zip(values, labels, strict=True)]
     return [[x for step in cell for x in step] for cell in product(*axes.values())]

@@ -45,3 +45,11 @@ def keep_copies(plan: Sequence[Planned], results: Sequence[Result]) -> None:
             (one.folder / ".hydra").mkdir(exist_ok=True)
             config = without_hydra(pickle.loads(one.config))
             OmegaConf.save(config, one.folder / ".hydra" / "config.yaml")
+
+
+def join_the_resumed(job: Job, results: Sequence[Result]) -> None:
+    """Give the new runs the tag that the resumed ones got, since a search in MLflow has no OR."""
+    if any(result.resumed for result in results):
+        new = [x.mlflow_run_id for x in results if x.mlflow_run_id and not x.resumed]
+        with suppress(MedqaError):  # the link then shows the resumed ones alone
+            Store(tracking_uri(job.root), job.root).tag(new, f"resumed_by.{job.sweep}", "true")

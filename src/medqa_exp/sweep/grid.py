@@ -28,7 +28,7 @@ class Grid:
     def __init__(self, announce: Callable[[str], None]) -> None:
         self.id = new_command()
         self.folder = Path()
-        self.runs_page = ""
+        self._store_uri, self._experiment_id = "", ""
         self.results: list[Result] = []
         self.folders: list[Path] = []  # of the cells
         self._job = Job(Path.cwd(), self.id, announce)
@@ -37,6 +37,16 @@ class Grid:
     def variants(self) -> list[list[str]]:
         """For each cell, the swept overrides that its labels do not show."""
         return self._job.variants
+
+    @property
+    def runs_page(self) -> str:
+        """How to see this command's runs in MLflow. Those that it resumed are other sweeps' too."""
+        from medqa_exp.tracking.connection import runs_page
+
+        query = f"tags.sweep = '{self.id}'"
+        if any(result.resumed for result in self.results):
+            query = f"tags.`resumed_by.{self.id}` = 'true'"
+        return runs_page(self._store_uri, self._experiment_id, query)
 
     def run_one(self, config: DictConfig) -> None:
         hydra = HydraConfig.get()
@@ -82,16 +92,17 @@ class Grid:
         finally:
             if job.launcher == "ray":
                 collect.keep_copies(plan, self.results)
+            collect.join_the_resumed(job, self.results)
 
     def _open_store(self, plan: Sequence[Planned], hydra: Any) -> None:
         """A store that cannot take the results is reported before any compute."""
-        from medqa_exp.tracking.connection import runs_page, tracking_uri
+        from medqa_exp.tracking.connection import tracking_uri
         from medqa_exp.tracking.store import Store
 
         store = Store(tracking_uri(self._job.root), self._job.root)
         check_store_is_shared(hydra, store.uri)
         ids = [store.prepare(name) for name in experiments(plan)]
-        self.runs_page = runs_page(store.uri, ids[0])
+        self._store_uri, self._experiment_id = store.uri, ids[0]
 
     def _name_servers(self, plan: Sequence[Planned]) -> None:
         models = (model for one in plan for model in one.settings.models.values())

@@ -21,6 +21,8 @@ _SHOWN_ELSEWHERE = (
     "model",
     "model.id",
     "model.label",
+    "model.price_prompt",
+    "model.price_generated",
     "prompt",
     "protocol",
     "condition",

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from filelock import FileLock
 
@@ -46,9 +46,11 @@ def is_server(uri: str) -> bool:
     return uri.startswith(("http://", "https://", "databricks"))
 
 
-def runs_page(uri: str, experiment_id: str) -> str:
-    """How to see an experiment's runs. MLflow 3.18 opens its GenAI view unless told otherwise."""
-    page = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+def runs_page(uri: str, experiment_id: str, query: str) -> str:
+    """How to see the runs that match, the best first. Without its hint, MLflow opens on GenAI."""
+    view = {"searchFilter": query, "orderByKey": "metrics.`accuracy`", "orderByAsc": "false"}
+    view["workflowType"] = "machine_learning"
+    page = f"/#/experiments/{experiment_id}/runs?{urlencode(view, quote_via=quote)}"
     if not uri.startswith("http"):
         return f"`mlflow ui`, then http://127.0.0.1:5000{page}"
     parts = urlsplit(uri)

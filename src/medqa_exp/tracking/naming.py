@@ -12,7 +12,7 @@ from medqa_exp.config.schema import SECOND_MODELS, Settings
 from medqa_exp.setup import LONGEST_VALUE
 from medqa_exp.setup.planned import planned_setup
 from medqa_exp.tracking.legal import LONGEST_NAME
-from medqa_exp.tracking.result import Result
+from medqa_exp.tracking.result import Result, n_asked
 
 _WORD = re.compile(r"[^-_/( ]*[-_/( ]|.+")
 _IN_EXAM_NAME = (
@@ -79,6 +79,16 @@ def _telling(names: list[str]) -> list[str]:
     return names if short == names else [name.rstrip("-_/(), ") for name in short]
 
 
+def for_charts(result: Result) -> dict[str, float]:
+    """Its accuracy under further names. One with a slash gets a section, which comes first."""
+    setup = result.setup
+    exam = with_pool(setup["exam"].name, setup.pool).replace("/", "_")
+    names = [f"accuracy/{exam} - {n_asked(result.metrics)} questions"]
+    return dict.fromkeys(
+        [*names, "accuracy_by_step"] if setup.checkpoint else names, result.accuracy
+    )
+
+
 def description(result: Result) -> str:
     """Markdown: a line that sums the run up, then its warnings."""
     setup = result.setup
@@ -92,7 +102,8 @@ def description(result: Result) -> str:
         level = setup.metric.confidence * 100
         summary = (
             f"Accuracy {result.accuracy:.3f} ({level:g}% CI {low:.3f} to {high:.3f}) on "
-            f"{result.metrics['n_test']:,.0f} {exam} questions: {what}."
+            f"{result.metrics['n_test']:,.0f} {exam} questions: {what}. Training overlap: "
+            f"{result.tags['training_overlap']}."
         )
     else:
         summary = f"{result.status.capitalize()}: {what}. Reason: {result.reason}"

@@ -7,13 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from medqa_exp.data.questions import LETTERS
-from medqa_exp.metrics.calibration import equal_mass_bins, log_softmax
+from medqa_exp.metrics.confidence import reliability
 from medqa_exp.tracking.result import Result
 
 
 def draw_plots(result: Result, folder: Path) -> None:
     plots = {"letters.png": _letters} if result.predictions else {}
-    if "ece" in result.metrics:
+    if "ece" in result.metrics and "confidence" in result.predictions[0]:
         plots["reliability.png"] = _reliability
     for name, draw in plots.items():
         figure = Figure(figsize=(4.8, 4.4), dpi=100)
@@ -46,9 +46,10 @@ def _letters(result: Result, axes: Axes) -> None:
 
 def _reliability(result: Result, axes: Axes) -> None:
     records, metrics = result.predictions, result.metrics
-    confidence = np.array([np.exp(log_softmax(np.array(x["scores"])).max()) for x in records])
-    correct = np.array([x["prediction"] == x["answer"] for x in records])
-    points = [(confidence[x].mean(), correct[x].mean()) for x in equal_mass_bins(confidence)]
+    given = [x for x in records if x["prediction"] or x.get("no_option")]
+    given = [x for x in given if x.get("confidence") is not None]
+    confidence = np.array([x["confidence"] for x in given])
+    points = reliability(confidence, np.array([x["prediction"] == x["answer"] for x in given]))
     label = f"ECE {metrics['ece']:.3f} (by chance alone: {metrics['ece_calibrated_mean']:.3f})"
     axes.plot([0, 1], [0, 1], color="grey", linestyle="--", label="Perfect calibration")
     axes.plot(*zip(*points, strict=True), marker="o", label=label, clip_on=False)

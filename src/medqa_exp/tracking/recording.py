@@ -19,6 +19,7 @@ from medqa_exp.models.cached import CachedModel
 from medqa_exp.setup import Setup
 from medqa_exp.tracking.cell import Cell, blank_result
 from medqa_exp.tracking.legal import legal_metrics, legal_texts
+from medqa_exp.tracking.naming import for_charts
 from medqa_exp.tracking.provenance import environment, parameters, setup_tags
 from medqa_exp.tracking.result import Result, write_result
 from medqa_exp.tracking.resume import EarlierRuns, owns_unlabelled_replies, scores_of, stamps_of
@@ -103,6 +104,7 @@ class Recording:
         result.needing_images = [x.item.id for x in questions if x.needs_image]
         result.predictions, result.status, result.reason = predictions, "finished", None
         result.metrics = legal_metrics(metrics) | result.metrics
+        result.metrics |= legal_metrics(for_charts(result))
         result.metrics["seconds_total"] = (_now_ms() - result.started_ms) / 1000
         result.warnings += symptoms(result.metrics, result.setup)
         if self._store and self._earlier and (equal := self._earlier.equal_to(result)):

@@ -70,6 +70,11 @@ def letter_shares(metrics: Mapping[str, float], kind: str) -> dict[str, float]:
     return shares
 
 
+def n_asked(metrics: Mapping[str, float]) -> int:
+    """The subset's questions, with those that a condition or a judge's failure left out."""
+    return int(sum(metrics.get(x, 0) for x in ("n_test", "n_not_applicable", "n_unjudged")))
+
+
 def write_result(result: Result, folder: Path) -> None:
     """Each file appears whole or not at all, and result.json appears last."""
     values = vars(result) | {"setup": result.setup.as_json()}

@@ -20,6 +20,7 @@ from medqa_exp.tracking.result import Result
 from medqa_exp.tracking.store import Store, StoredRun, StoreError
 
 _EFFORT = ("seconds_", "n_cached", "n_computed", "tokens_computed")  # how such metrics begin
+_IMPLIED = ("accuracy/", "accuracy_by_step", "accuracy_answered")  # which an older run may lack
 _FINDINGS = ("training_overlap", "training_overlap_evidence", "reference_protocol")
 
 
@@ -105,7 +106,9 @@ def scores_of(result: Result) -> Scored:
 
 
 def _says_the_same(run: StoredRun, result: Result) -> bool:
-    lasting = {name: x for name, x in result.metrics.items() if not name.startswith(_EFFORT)}
+    lasting = {
+        name: x for name, x in result.metrics.items() if not name.startswith(_EFFORT + _IMPLIED)
+    }
     return (
         _reads_the_same(run.setup, result.setup)
         and all(run.tags.get(name) == result.tags.get(name) for name in _FINDINGS)

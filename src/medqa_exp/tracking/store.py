@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -18,13 +18,15 @@ from medqa_exp.tracking.artifacts import downloaded, drafted, try_writing
 from medqa_exp.tracking.connection import check_reachable, connect, is_server, sqlite_file
 from medqa_exp.tracking.legal import legal_texts
 from medqa_exp.tracking.naming import description
-from medqa_exp.tracking.result import PREDICTIONS, REPLIES, RESULT, Result, read_result
+from medqa_exp.tracking.result import PREDICTIONS, REPLIES, RESULT, Result, n_asked, read_result
 
 T = TypeVar("T")
+Edit = Callable[[str], str]
 PAGE_SIZE = 1000
 _SETUP = re.compile(r"setup\.\d+")  # the tags that hold its JSON, so that a search finds it
 # Tells MLflow's UI that this is no tracing experiment, whose view shows no runs.
 _EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+_DESCRIPTION = "mlflow.note.content"
 
 
 class StoreError(MedqaError):
@@ -127,7 +129,7 @@ class Store:
         with self._client() as client:
             from mlflow.entities import Metric, Param, RunTag
 
-            said = {"reason": result.reason or "", "mlflow.note.content": description(result)}
+            said = {"reason": result.reason or "", _DESCRIPTION: description(result)}
             tags = result.tags | legal_texts(said) | _setup_tags(result.setup)
             client.log_batch(
                 run_id,
@@ -168,6 +170,21 @@ class Store:
         with self._client(check=False) as client:
             for key, value in resume_tags(now).items():
                 client.set_tag(earlier.mlflow_run_id, key, value, synchronous=True)
+
+    def tag(self, run_ids: Sequence[str], key: str, value: str) -> None:
+        with self._client() as client:
+            for run_id in run_ids:
+                client.set_tag(run_id, key, value, synchronous=True)
+
+    def describe(self, experiment: str, edit: Edit, edits: Mapping[str, Edit]) -> None:
+        """Edit an experiment's description, and those of its runs, whose edits are by their id."""
+        with self._client() as client:
+            found = client.get_experiment_by_name(experiment)
+            text = edit(found.tags.get(_DESCRIPTION, ""))
+            client.set_experiment_tag(found.experiment_id, _DESCRIPTION, text)
+            for run_id, of_the_run in edits.items():
+                text = of_the_run(client.get_run(run_id).data.tags.get(_DESCRIPTION, ""))
+                client.set_tag(run_id, _DESCRIPTION, text, synchronous=True)
 
     def close(self, runs: Sequence[StoredRun]) -> None:
         """Mark as killed those of these runs that still say they are running."""
@@ -255,11 +272,11 @@ def _fetched(run: StoredRun, uri: str, *, replies: bool) -> Result:
 
 
 def _points(result: Result) -> Iterator[tuple[str, float, int]]:
-    """Each metric at its checkpoint's step, and one at each number of votes: MLflow draws both."""
+    """Only the metrics of curves have steps. One step would turn a metric's bar chart into dots."""
     place = result.setup.checkpoint
     for key, value in result.metrics.items():
         if key != "accuracy_by_votes":
-            yield key, value, place.step if place else 0
+            yield key, value, place.step if place and key == "accuracy_by_step" else 0
         if (votes := key.removeprefix("accuracy_votes_")) != key and votes.isdecimal():
             yield "accuracy_by_votes", value, int(votes)
 
@@ -324,7 +341,9 @@ def _dataset_inputs(result: Result) -> list[Any]:
     inputs, pools = [], {"test": result.setup.pool}
     for role, tag, context in (("test", "items", "eval"), ("train", "train", "training")):
         if source := result.tags.get(f"{role}_source"):
-            name = f"{result.setup['exam'].name[:480]}-{pools.get(role, role)}"
+            size = n_asked(result.metrics) if role == "test" else result.metrics.get("n_train", 0)
+            name = f"{result.setup['exam'].name[:460]}-{pools.get(role, role)}"
+            name += f" ({size:.0f})" if size else ""
             digest = result.tags[f"{tag}_fingerprint"][:32]
             dataset = Dataset(name, digest, "local", json.dumps({"uri": source}))
             inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", context)]))

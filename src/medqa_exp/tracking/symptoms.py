@@ -8,7 +8,7 @@ from medqa_exp.setup import Component, Setup
 from medqa_exp.tracking.result import CHANGED_VERDICTS, letter_shares
 
 ONE_LETTER, UNAUDITED = "one_letter", "unaudited"
-_ONE_LETTER_SHARE = 0.9
+_ONE_LETTER_SHARE, _MANY_DECLINED = 0.9, 0.05
 
 
 def symptoms(metrics: Mapping[str, float], setup: Setup) -> Iterator[Caveat]:
@@ -27,9 +27,13 @@ def symptoms(metrics: Mapping[str, float], setup: Setup) -> Iterator[Caveat]:
             f"{setup['model'].value('window')} tokens, and {metrics['n_ties']:.0f} questions tie.",
         )
     if count := metrics.get("n_unanswered", 0) - metrics.get("n_no_option", 0):
-        yield Caveat.of(
-            "unanswered", f"{count:.0f} test questions got no answer, and count as wrong."
-        )
+        said = f"{count:.0f} test questions got no answer, and count as wrong."
+        if declined := metrics.get("n_declined"):
+            said += f" It declined {declined:.0f} of them."
+        if _MANY_DECLINED <= count / metrics["n_test"] < 1:
+            among = metrics["accuracy"] / coverage_in(metrics)
+            said += f" It is right on {among:.3f} of those that it answered."
+        yield Caveat.of("unanswered", said)
     if metrics.get("n_judged"):
         yield from _of_the_judge(metrics, setup)
     gained, lost = (metrics.get(f"n_changed_to_{x}", 0) for x in ("right", "wrong"))
@@ -40,6 +44,18 @@ def symptoms(metrics: Mapping[str, float], setup: Setup) -> Iterator[Caveat]:
             f"{metrics['n_saved_verdicts']:,.0f} as right. Our reading changes {gained:,.0f} to "
             f"right and {lost:,.0f} to wrong: see {CHANGED_VERDICTS} in the run's folder.",
         )
+
+
+def coverage_in(metrics: Mapping[str, float]) -> float:
+    """The share that got an answer, from the counts that every release has logged."""
+    unanswered = metrics.get("n_unanswered", 0) - metrics.get("n_no_option", 0)
+    return 1 - unanswered / metrics["n_test"]
+
+
+def is_selective(metrics: Mapping[str, float]) -> bool:
+    """Whether it declined so many that its accuracy alone would mislead."""
+    share = metrics.get("n_declined", 0) / metrics["n_test"]
+    return share >= _MANY_DECLINED and coverage_in(metrics) > 0
 
 
 def _of_the_judge(metrics: Mapping[str, float], setup: Setup) -> Iterator[Caveat]:

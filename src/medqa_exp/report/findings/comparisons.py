@@ -10,8 +10,10 @@ from medqa_exp.report.findings.standings import Standing
 from medqa_exp.report.study.axes import MatchedRows, matched_rows, named
 from medqa_exp.report.study.boards import Board, Row
 from medqa_exp.statistics.paired import detectable_difference
-from medqa_exp.statistics.ranks import ALPHA, MOST_GROUPED, Family, letter_groups
+from medqa_exp.statistics.ranks import ALPHA, MOST_GROUPED, Family, Testing, letter_groups
 from medqa_exp.statistics.scorecards import cochran_p, paired_interval
+
+INCONCLUSIVE = "inconclusive"
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Comparison:
     value: str  # on the axis
     accuracy: float
     warnings: list[Caveat]
+    p_equivalence: float | None  # both are null without a margin
+    p_equivalence_holm: float | None
 
 
 @dataclass(frozen=True)
@@ -54,10 +58,11 @@ class Contrast:
     controls: list[Comparison]  # against a baseline that is none; in neither Holm's family nor Q
 
 
-def models_family(board: Board) -> Family:
+def models_family(board: Board, testing: Testing) -> Family:
     """Every two models that ran one protocol and prompt, whichever of them the report shows."""
     rankings = (matched.rows.values() for matched in matched_rows(board, "model"))
-    return Family.of_rankings([x.card for x in rows if not x.entry.control] for rows in rankings)
+    cards = ([x.card for x in rows if not x.entry.control] for rows in rankings)
+    return Family.of_rankings(cards, testing)
 
 
 def rank_groups(
@@ -67,7 +72,10 @@ def rank_groups(
     if not 1 < len(board.rivals) <= MOST_GROUPED:
         return {}
     cards = {row.entry.run_id: row.card for row in board.rivals}
-    differing = [*Family.of_rankings([cards.values()]).differing, *among_models.differing]
+    differing = [
+        *Family.of_rankings([cards.values()], Testing()).differing,
+        *among_models.differing,
+    ]
     for table in (x for x in contrasts if not x.control):
         base = cards[table.baseline_run_id]
         differing += [(cards[x.run_id], base) for x in table.comparisons if x.p_holm <= ALPHA]
@@ -76,11 +84,11 @@ def rank_groups(
 
 def contrast(
     matched: MatchedRows,
-    baselines: Collection[Row] | None,
+    baselines: Collection[str] | None,
     standing: Mapping[str, Standing],
     among_models: Family,
 ) -> Contrast | None:
-    """None if it lacks the named baseline. `baselines` holds that one's rows, on any board.
+    """None if it lacks the named baseline. `baselines` holds that one's run ids, on any board.
 
     A baseline that was fixed beforehand has a family of its own comparisons.
     """
@@ -98,7 +106,8 @@ def contrast(
     others = {value: row for value, row in rows.items() if row is not base}
     controls = {x: row for x, row in others.items() if row.entry.control > base.entry.control}
     rivals = {value: row for value, row in others.items() if value not in controls}
-    family = among_models if picked and not base.entry.control else _against(base, rivals)
+    testing, is_shared = among_models.testing, picked and not base.entry.control
+    family = among_models if is_shared else _against(base, rivals, testing)
     comparisons, cards = _compared(rivals, base, family), [x.card for x in (base, *rivals.values())]
     omnibus = corrected = None
     if rivals:
@@ -110,13 +119,13 @@ def contrast(
         baseline=baseline,
         baseline_run_id=base.entry.run_id,
         baseline_is_leader=picked,
-        baseline_accuracy=base.entry.accuracy,
+        baseline_accuracy=float(base.card.right.mean()),
         baseline_warnings=base.entry.warnings,
         control=base.entry.control,
         omnibus_p=omnibus,
         omnibus_p_corrected=corrected,
         comparisons=comparisons,
-        controls=_compared(controls, base, _against(base, controls)),
+        controls=_compared(controls, base, _against(base, controls, testing)),
     )
 
 
@@ -127,8 +136,8 @@ def _best(rows: Mapping[str, Row], standing: Standing | None) -> str:
     return next((model for model in (standing.rows if standing else ()) if model in tied), tied[0])
 
 
-def _against(base: Row, rows: Mapping[str, Row]) -> Family:
-    return Family((row.card, base.card) for row in rows.values())
+def _against(base: Row, rows: Mapping[str, Row], testing: Testing) -> Family:
+    return Family(((row.card, base.card) for row in rows.values()), testing)
 
 
 def _compared(rows: Mapping[str, Row], base: Row, family: Family) -> list[Comparison]:
@@ -143,9 +152,11 @@ def comparison(value: str, row: Row, base: Row, family: Family) -> Comparison:
     gained, lost = _where(gaps > 0, item_ids), _where(gaps < 0, item_ids)
     difference = round(float(gaps.sum()), 9) / n + 0.0
     low, high = paired_interval(row.card, base.card, 1 - ALPHA)
+    equivalence = family.equivalence(row.card, base.card)
+    is_equivalent = equivalence is not None and equivalence[1] <= ALPHA
     detectable = None
     if len(row.runs) == len(base.runs) == 1:
-        detectable = detectable_difference(len(gained) + len(lost), n, ALPHA / len(family))
+        detectable = detectable_difference(len(gained) + len(lost), n, family.strictest_level)
     return Comparison(
         model=row.entry.model,
         run_id=row.entry.run_id,
@@ -157,12 +168,14 @@ def comparison(value: str, row: Row, base: Row, family: Family) -> Comparison:
         p=p,
         p_holm=adjusted,
         detectable=detectable,
-        verdict=_verdict(row, base, difference if adjusted <= ALPHA else 0),
+        verdict=_verdict(row, base, difference if adjusted <= ALPHA else 0, is_equivalent),
         items_gained=gained,
         items_lost=lost,
         value=value,
-        accuracy=row.entry.accuracy,
+        accuracy=float(row.card.right.mean()),
         warnings=row.entry.warnings,
+        p_equivalence=equivalence[0] if equivalence else None,
+        p_equivalence_holm=equivalence[1] if equivalence else None,
     )
 
 
@@ -170,11 +183,14 @@ def _where(mask: np.ndarray, item_ids: Sequence[str]) -> list[str]:
     return [item_ids[place] for place in np.flatnonzero(mask).tolist()]
 
 
-def _verdict(row: Row, base: Row, shown: float) -> str:
+def _verdict(row: Row, base: Row, shown: float, is_equivalent: bool) -> str:
     """`shown` is the difference if it is significant. A control ranks nobody."""
     if row.entry.control and base.entry.control:
         return "control: no verdict"
     if row.entry.control or base.entry.control:
         helps = shown < 0 if row.entry.control else shown > 0
         return "control: the question " + ("helps" if helps else "is not shown to help")
-    return f"{'better' if shown > 0 else 'worse'} than the baseline" if shown else "inconclusive"
+    direction = "better" if shown > 0 else "worse"
+    if is_equivalent:
+        return f"equivalent, though {direction}" if shown else "equivalent"
+    return f"{direction} than the baseline" if shown else INCONCLUSIVE

@@ -15,7 +15,7 @@ from medqa_exp.report.study.audits import ReviewedChange, reviewed_change
 from medqa_exp.report.study.boards import CONDITION, Board, Row
 from medqa_exp.setup import UNSET
 from medqa_exp.statistics.paired import holm
-from medqa_exp.statistics.ranks import ALPHA, Family
+from medqa_exp.statistics.ranks import ALPHA, Family, Testing
 from medqa_exp.statistics.scorecards import Scorecard, paired_interval, paired_p
 
 _FIRST = ("shuffled", "none_of_the_others", "none_as_distractor", "suggestion", "challenge")
@@ -82,7 +82,7 @@ class Versions:
             baseline=UNSET,
             baseline_run_id=entry.run_id,
             baseline_is_leader=False,
-            baseline_accuracy=entry.accuracy,
+            baseline_accuracy=float(self.plain.card.right.mean()),
             baseline_warnings=entry.warnings,
             control=entry.control,
             omnibus_p=None,
@@ -92,7 +92,7 @@ class Versions:
         )
 
 
-def versions_of(board: Board) -> list[Versions]:
+def versions_of(board: Board, testing: Testing) -> list[Versions]:
     """For each plain row that has runs under conditions, the best first."""
     found, partners = [], {row: _plain_of(row, board) for row in board.conditioned}
     for plain in board.rows:
@@ -100,7 +100,9 @@ def versions_of(board: Board) -> list[Versions]:
         names = Counter(row.entry.condition for row in rows)
         under = {_name(row, names[row.entry.condition] > 1): row for row in rows}
         if under:
-            found.append(Versions(plain, under, _compared(plain, under), _under_all(plain, under)))
+            found.append(
+                Versions(plain, under, _compared(plain, under, testing), _under_all(plain, under))
+            )
     return found
 
 
@@ -160,10 +162,10 @@ def _shared(*rows: Row) -> set[str]:
     return set.intersection(*(set(row.answers[0].item_ids) for row in rows))
 
 
-def _compared(plain: Row, under: dict[str, Row]) -> list[ConditionComparison]:
+def _compared(plain: Row, under: dict[str, Row], testing: Testing) -> list[ConditionComparison]:
     """The plain run is a baseline that was fixed beforehand, so these are one family."""
     pairs = {name: (row, plain.on(_shared(row))) for name, row in under.items()}
-    family = Family((row.card, base.card) for row, base in pairs.values())
+    family = Family(((row.card, base.card) for row, base in pairs.values()), testing)
     found = []
     for name, (row, base) in pairs.items():
         chosen = product(*([list(x.exam_choices) for x in one.answers] for one in (row, base)))

@@ -1,9 +1,13 @@
 """Each question with what every run made of it, for the page's explorer and for `show`."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from textwrap import shorten
 from typing import Any
+
+import numpy as np
 
 from medqa_exp.base.ordering import grouped
 from medqa_exp.data.questions import Question
@@ -14,14 +18,19 @@ from medqa_exp.report.study.answers import Answers
 from medqa_exp.report.study.boards import CONDITION, Board, Row
 
 _LONGEST_PASSAGE = 400
-
-
-def named_answers(board: Board, rows: Sequence[Row]) -> Iterator[tuple[int, str, Answers]]:
-    """Each run's answers with its row's place and its name, best first."""
-    for place, row in enumerate(rows):
-        seeds = [f", seed {seed.seed}" for seed in row.entry.seeds] or [""]
-        for seed, answers in zip(seeds, row.answers, strict=True):
-            yield place, board.name_of(row.entry) + seed, answers
+_FLAGS = {
+    "unanswered": "no answer",
+    "truncated": "truncated",
+    "shots_dropped": "lost examples",
+    "no_confidence": "no confidence",
+    "changed_verdicts": "changed verdict",
+    "cut_off": "cut off",
+    "unaudited": "read by the judge",
+    "declined": "declined",
+    "unreadable": "unreadable",
+    "filtered": "filtered",
+    "judge_failed": "judge failed",
+}
 
 
 def _versions(report: BoardReport) -> Iterator[dict[str, Any]]:
@@ -88,21 +97,45 @@ def explorer_data(report: BoardReport) -> dict[str, Any]:
             "name": name,
             "choices": answers.choices,
             "scale": answers.scale,
-            "confidences": answers.confidences.round(2).tolist() if answers.scale else None,
+            "confidences": _rounded(answers.confidences) if answers.scale else None,
         }
-        for place, name, answers in named_answers(board, board.rows)
+        for place, row in enumerate(board.rows)
+        for name, _, answers in board.named_runs([row])
     ]
     return {
         "ids": board.item_ids,
         "key": board.answers[0].key,
         "rows": [{"id": x.entry.run_id, "name": board.name_of(x.entry)} for x in board.rows],
+        "conditioned": [[x.entry.run_id, board.name_of(x.entry)] for x in board.conditioned],
         "runs": runs,
         "versions": list(_versions(report)),
         "fields": list(report.fields.items()),
+        "flagged": list(_flagged(report)),
         "suspects": [one.item_id for one in report.suspects],
         "texts": report.questions
         and [[x.item.question, *x.item.options] for x in report.questions],
     }
+
+
+def _rounded(values: np.ndarray) -> list[float | None]:
+    return [None if math.isnan(x) else x for x in values.round(2).tolist()]
+
+
+def flagged_in(report: BoardReport) -> dict[tuple[str, str], list[str]]:
+    """The questions that each warning is about, by its code and its row's run id, or "" for all."""
+    found = defaultdict(set)
+    for row in (*report.board.rows, *report.board.conditioned):
+        for code, item_ids in (x for answers in row.answers for x in answers.flagged.items()):
+            for run_id in ("", row.entry.run_id):
+                found[code, run_id].update(item_ids)
+    return {key: sorted(item_ids) for key, item_ids in found.items()}
+
+
+def _flagged(report: BoardReport) -> Iterator[dict[str, Any]]:
+    place = {item_id: n for n, item_id in enumerate(report.board.item_ids)}
+    for (code, run_id), item_ids in flagged_in(report).items():
+        places = [place[x] for x in item_ids if x in place]
+        yield {"code": code, "row": run_id, "name": _FLAGS[code], "places": places}
 
 
 def replies_to(board: Board, item_id: str) -> list[list[list[str | None]]]:

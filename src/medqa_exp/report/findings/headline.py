@@ -60,7 +60,8 @@ def _lead(
     if len(formats) > 1:
         where += f", averaged over the {len(formats)} prompts that they share"
         # The protocol was picked after looking, too.
-        family, cards = Family.of_rankings(x.cards.values() for x in standings), first.cards
+        family = Family.of_rankings((x.cards.values() for x in standings), among_models.testing)
+        cards = first.cards
     else:
         if len({row.entry.prompt for row in ranked if row.method == where}) > 1:
             where += f" with the prompt {formats[0]}"
@@ -82,10 +83,13 @@ def _contest(
     leader, *others = standing.rows
     top, second = cards[leader].accuracy, cards[others[0]].accuracy
     left_out = f"; the filter left out {unseen} on these questions" if unseen else ""
-    if top == second:
-        return f"Under {where}, {together(standing.best)} tie at {top:.3f}{left_out}"
     tests = {model: family.test(cards[leader], cards[model]) for model in others}
     rival = next((model for model in others if tests[model][1] > ALPHA), None)
+    more = _equivalence(leader, rival or others[0], cards, family)
+    if rival and (beaten := [model for model in others if tests[model][1] <= ALPHA]):
+        more += f"; {leader} does beat {together(beaten)}"
+    if top == second:
+        return f"Under {where}, {together(standing.best)} tie at {top:.3f}{more}{left_out}"
     if rival is not None:
         lead = "the lead" if rival == others[0] else f"its lead over {rival}"
         verdict = f"but {lead} could be chance"
@@ -95,8 +99,16 @@ def _contest(
         verdict = "and the lead is real"
     return (
         f"{leader} leads {others[0]} by {gap(top - second)} ({top:.3f} to {second:.3f} "
-        f"under {where}), {verdict} ({p_value(*tests[rival or others[0]])}){left_out}"
+        f"under {where}), {verdict} ({p_value(*tests[rival or others[0]])}){more}{left_out}"
     )
+
+
+def _equivalence(leader: str, other: str, cards: Mapping[str, Scorecard], family: Family) -> str:
+    if not (test := family.equivalence(cards[other], cards[leader])):
+        return ""
+    verb = "is" if test[1] <= ALPHA else "is not shown to be"
+    margin = family.testing.margin
+    return f"; {other} {verb} equivalent to {leader} within {margin:g} ({p_value(*test)})"
 
 
 def _no_contest(ranked: Sequence[Row]) -> str:

@@ -37,9 +37,13 @@ def _under_one(one: ConditionComparison) -> str:
         moved = f"{one.baseline_accuracy:.3f} to {one.accuracy:.3f}"
         return f"goes from {moved} under {one.value}, as its judge reads it"
     verdict = "and the change is real" if one.p_holm <= ALPHA else "which could be chance"
+    p = p_value(one.p, one.p_holm)
+    if one.p_equivalence_holm is not None and one.p_equivalence_holm <= ALPHA:
+        verdict = "which is equivalent within the margin"
+        p = p_value(one.p_equivalence or 0, one.p_equivalence_holm or 0)
     return (
         f"goes from {one.baseline_accuracy:.3f} to {one.accuracy:.3f} under {one.value}, "
-        f"{verdict} ({p_value(one.p, one.p_holm)})"
+        f"{verdict} ({p})"
     )
 
 

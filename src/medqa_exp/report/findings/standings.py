@@ -82,9 +82,9 @@ def standings(board: Board) -> dict[str, Standing]:
 
 
 def prompt_sweeps(
-    board: Board, standing: Mapping[str, Standing], baselines: Collection[Row] | None
+    board: Board, standing: Mapping[str, Standing], baselines: Collection[str] | None
 ) -> Iterator[PromptSweep]:
-    """`baselines` holds the rows of the model to compare with; None means the leader."""
+    """`baselines` holds the run ids of the model to compare with; None means the leader."""
     for group in grouped(board.rivals, lambda row: row.method):
         by_model, protocol = grouped(group, lambda row: row.entry.model), group[0].method
         if max(map(len, by_model)) < 2:

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 
 from medqa_exp.statistics.ranks import ALPHA
 
-_MOST_NAMED = 3
 
-
-def together(names: Sequence[str]) -> str:
+def together(names: Sequence[str], most: int = 3) -> str:
     names = list(dict.fromkeys(names))
-    if len(names) > _MOST_NAMED:
-        names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} others"]
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1} others"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 

@@ -46,7 +46,9 @@ def by_conditions(board: Board, found: Sequence[Versions]) -> Table:
     if any(row.setup["condition"].name == "none_of_the_others" for row in board.conditioned):
         notes.append(_UPPER_BOUND)
     headers = [", ".join(board.varying), "plain", *names, "under all", "n"]
-    return Table("Accuracy under conditions", headers, lines, notes, kind="conditions")
+    method = "Each change is tested by the two-sided exact McNemar test, with Holm's correction."
+    title = "Accuracy under conditions"
+    return Table(title, headers, lines, notes, spare=["n"], method=method, kind="conditions")
 
 
 def falls_tables(tested: Sequence[Fall]) -> Iterator[Table]:

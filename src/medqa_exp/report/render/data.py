@@ -38,6 +38,8 @@ def _board(report: BoardReport) -> dict[str, Any]:
         for entry in report.board.entries
     ]
     said = ("headline", "contrasts", "prompt_sweeps", "slices", "suspects", "notes", "falls")
+    board["confidence"], board["margin"] = report.confidences, report.margin
+    board["unbeaten"] = report.frontier.unbeaten if report.frontier else []
     board["robustness"] = [one.robustness for one in report.versions]
     families = [_family(one) | {"comparisons": one.comparisons} for one in _families(report)]
     return board | {"families": families} | {key: getattr(report, key) for key in said}
@@ -82,7 +84,8 @@ def _family(contrast: Contrast) -> dict[str, Any]:
 def as_csv(report: Report) -> dict[str, str | None]:
     """By what comes before `.csv` in each file's name. None where there is nothing to say."""
     tables: dict[str, list[dict[str, Any]]] = {
-        x: [] for x in ("", ".comparisons", ".contrasts", ".slices")
+        x: []
+        for x in ("", ".comparisons", ".contrasts", ".slices", ".slice_contrasts", ".confidence")
     }
     for one in report.boards:
         board = one.board
@@ -116,14 +119,22 @@ def _rows(report: BoardReport) -> Iterator[tuple[str, dict[str, Any]]]:
         for one in family.comparisons:
             yield ".comparisons", _family(family) | vars(one) | warned
     for contrast in report.contrasts:
-        left_out = ("comparisons", "controls", "omnibus_p")  # that one does not keep its rate
-        shared = {key: x for key, x in vars(contrast).items() if key not in left_out}
-        shared["held"] = "; ".join(f"{key}={value}" for key, value in contrast.held.items())
-        for one in (*contrast.comparisons, *contrast.controls):
-            yield ".contrasts", shared | _flat(vars(one))
+        yield from ((".contrasts", row) for row in _contrast_rows(contrast))
     for part in report.slices:
-        for score in part.runs:
-            yield ".slices", {"field": part.field, "value": part.value, "n": part.n} | asdict(score)
+        where = {"field": part.field, "value": part.value, "n": part.n}
+        yield from ((".slices", where | asdict(score)) for score in part.runs)
+        where = {"field": part.field, "slice": part.value, "n": part.n}
+        for contrast in part.contrasts:
+            yield from ((".slice_contrasts", where | row) for row in _contrast_rows(contrast))
+    yield from ((".confidence", asdict(one)) for one in report.confidences)
+
+
+def _contrast_rows(contrast: Contrast) -> Iterator[dict[str, Any]]:
+    left_out = ("comparisons", "controls", "omnibus_p")  # that one does not keep its rate
+    shared = {key: x for key, x in vars(contrast).items() if key not in left_out}
+    shared["held"] = "; ".join(f"{key}={value}" for key, value in contrast.held.items())
+    for one in (*contrast.comparisons, *contrast.controls):
+        yield shared | _flat(vars(one))
 
 
 def _columns(rows: Sequence[dict[str, Any]]) -> list[str]:

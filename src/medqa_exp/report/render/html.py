@@ -13,7 +13,7 @@ from markupsafe import Markup
 from medqa_exp.base.escaping import printable
 from medqa_exp.config.exams import DEMO_NOTE
 from medqa_exp.report.build import BoardReport, Report
-from medqa_exp.report.findings.explorer import explorer_data, replies_to
+from medqa_exp.report.findings.explorer import explorer_data, flagged_in, replies_to
 from medqa_exp.report.render import tables, training
 from medqa_exp.report.render.table import Table
 
@@ -27,7 +27,7 @@ def as_html(report: Report) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals |= {"training": training, "drawn": _drawn}
+    environment.globals |= {"training": training, "drawn": _drawn, "drawn_curve": _drawn_curve}
     folder = files("medqa_exp.report.render") / "page"
     script = (folder / "explorer.js").read_text("utf-8")
     page = environment.get_template("report.html.jinja").render(
@@ -35,6 +35,7 @@ def as_html(report: Report) -> str:
         tables=tables,
         span=_span,
         explorer_data=explorer_data,
+        flagged_in=flagged_in,
         replies_to=replies_to,
         date=date.today(),
         demo_note=DEMO_NOTE,
@@ -56,7 +57,16 @@ def _span(section: Sequence[Table]) -> tuple[float, float]:
     return low / 10, max(high, low + 1) / 10
 
 
-def _drawn(subject: training.Chart | BoardReport) -> Markup:
-    from medqa_exp.report.render.plots import inline_svg  # Matplotlib is slow to import
+def _drawn(report: BoardReport) -> dict[str, tuple[Markup, str]]:
+    """The board's plots with their captions, by their section's heading."""
+    if not (report.versions or report.frontier or any(x.source for x in report.confidences)):
+        return {}
+    from medqa_exp.report.render.plots import board_plots  # Matplotlib is slow to import
 
-    return Markup(inline_svg(subject))
+    return {x.heading: (Markup(x.inline_svg()), x.caption) for x in board_plots(report)}
+
+
+def _drawn_curve(chart: training.Chart) -> Markup:
+    from medqa_exp.report.render.plots import curve_plot
+
+    return Markup(curve_plot(chart).inline_svg())

@@ -17,9 +17,8 @@ def judged_runs(board: Board) -> Iterator[Table]:
     """A line for each run of which a judge read anything, or that was reviewed."""
     lines = []
     for row in (*board.rows, *board.conditioned):
-        seeds = [f", seed {one.seed}" for one in row.entry.seeds] or [""]
-        for seed, run, answers in zip(seeds, row.runs, row.answers, strict=False):
-            name, review = board.name_of(row.entry, but="judge") + seed, reviewed(answers)
+        for name, run, answers in board.named_runs([row], but="judge"):
+            review = reviewed(answers)
             if not (run.metrics.get("n_judged") or review):
                 continue
             cells = [name, row.entry.components["judge"]]
@@ -35,4 +34,12 @@ def judged_runs(board: Board) -> Iterator[Table]:
     notes = [_CORRECTED] if any(one.reviews for one in board.all_answers) else []
     if lines:
         headers.append("corrected [95% CI]")
-        yield Table("Judged runs", headers, lines, notes, names=(0, 1), kind="judged")
+        yield Table(
+            "Judged runs",
+            headers,
+            lines,
+            notes,
+            names=(0, 1),
+            spare=["read", "failed"],
+            kind="judged",
+        )

@@ -1,16 +1,16 @@
 """A report as booktabs tables, to `\\input` into a paper or to copy from."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
-from medqa_exp.report.build import Report
+from medqa_exp.report.build import BoardReport, Report
 from medqa_exp.report.render import tables
 from medqa_exp.report.render.table import Line, SizedHeader, Table, one_line
 from medqa_exp.report.render.training import training_tables
 
-_PREAMBLE = r"""% Made by medqa_exp. Needs \usepackage{booktabs}.
-% pdfLaTeX lacks most of Unicode, and prints such a character's code point.
+MACROS = r"""% pdfLaTeX lacks most of Unicode, and prints such a character's code point.
 \providecommand{\medqachar}[2]{\ifdefined\Umathchar#1\else[U+#2]\fi}
 % With \usepackage{graphicx}, a table that is too wide shrinks to the line.
 \providecommand{\medqafit}[1]{\sbox0{#1}\ifdefined\resizebox\ifdim\wd0>\linewidth
@@ -25,53 +25,75 @@ _COMMANDS = {
 }
 _NATIVE = re.compile("[ -~À-ÏÑ-Ýß-ïñ-ýÿ]")  # in every font encoding
 _MOST_LINES, _MOST_WAITING = 32, 12  # that fit a page; floats that LaTeX is left to place
+_A_NUMBER = re.compile(r"[-+]?\d[\d,.]*(e-\d+)?[*†]?( \[.*\])?|–|")
+# A sentence that names a setting, a file or a command is advice to the user.
+_ADVICE = re.compile(r"[a-z]{4}[.=][a-z_]{3}|medqa-exp|--[a-z]")
 
 
-def as_latex(report: Report) -> str:
-    found = list(tables.paper_table(report.exam_table).split(7)) if report.exam_table.rows else []
+def as_latex(report: Report, *, brief: bool = False) -> str:
+    """With `brief`, the only slices are the user's own."""
+    found = [x for table in tables.several_exams(report.exam_table) for x in table.split(7)]
     found += [piece for table in training_tables(report) for piece in table.split(4)]
+    found += [table for one in report.boards for table in _printed(one, brief)]
     notes = [f"{tables.board_title(one.board)}: {one.headline}" for one in report.boards]
-    for one in report.boards:
-        exam = f"{one.board.exam}, {one.board.n_test:,} questions"
-        printed = (x for some in tables.sections(one).values() for x in some if x.kind != "other")
-        found += [replace(x, title=f"{x.title} ({exam})") for y in printed for x in _narrow(y)]
-    found[:1] = [replace(table, notes=[*table.notes, *report.terms]) for table in found[:1]]
+    head = [r"% Made by medqa_exp. Needs \usepackage{booktabs}.", MACROS]
+    head += comments([*report.terms, *notes, tables.METHOD])
     floats = [text for table in found for text in _floats(table)]
-    for place in range(_MOST_WAITING, len(floats), _MOST_WAITING):
-        floats[place] = "\\clearpage\n" + floats[place]
-    comments = map(one_line, (*notes, tables.METHOD))
-    return "\n\n".join(["\n".join([_PREAMBLE, *(f"% {x}" for x in comments)]), *floats]) + "\n"
+    return "\n\n".join(["\n".join(head), *with_page_breaks(floats)]) + "\n"
 
 
-def _narrow(table: Table) -> Iterator[Table]:
-    """Without the minor columns, and those of names in which all runs agree."""
-    runs = [line.cells for line in table.lines if not line.is_yardstick]
-    same = [i for i in table.names[1:] if len({cells[i] for cells in runs}) == 1]
-    kept = [i for i, x in enumerate(table.headers) if x not in table.minor and i not in same]
-    table = replace(
-        table,
-        title=", ".join([table.title, *(f"{table.headers[i]} {runs[0][i]}" for i in same)]),
-        headers=[table.headers[i] for i in kept],
-        lines=[replace(line, cells=[line.cells[i] for i in kept]) for line in table.lines],
-        names=[kept.index(i) for i in table.names if i in kept],
-    )
-    yield from (
-        table.split(3 if table.kind == "slices" else 10) if table.plotted is None else [table]
-    )
+def comments(texts: Sequence[str]) -> list[str]:
+    return [f"% {one_line(text)}" for text in texts]
+
+
+def with_page_breaks(floats: Sequence[str]) -> list[str]:
+    return [x if not n or n % _MOST_WAITING else f"\\clearpage\n{x}" for n, x in enumerate(floats)]
+
+
+def escaped(text: str) -> str:
+    def spelled(character: str) -> str:
+        if character in _COMMANDS:
+            return _COMMANDS[character]
+        if _NATIVE.match(character):
+            return character
+        return rf"\medqachar{{{character}}}{{{ord(character):04X}}}"
+
+    # Two hyphens or two quotes would join into one sign.
+    pieces = re.split(r"(?<=-)(?=-)|(?<=')(?=')", one_line(text))
+    return "{}".join("".join(map(spelled, piece)) for piece in pieces)
+
+
+def typeset(text: str) -> str:
+    """Escaped, with minus signs and powers of ten as mathematics."""
+    powers = re.sub(r"(?<![\w.-])(\d(?:\.\d+)?)e-0*(\d+)\b", r"$\1\\times10^{-\2}$", escaped(text))
+    return re.sub(r"(?<![\w{-])-(?=\d)", "$-$", powers)
+
+
+def _printed(report: BoardReport, brief: bool) -> Iterator[Table]:
+    exam = f"{report.board.exam}, {report.board.n_test:,} questions"
+    for whole in chain(*tables.sections(report, brief=True).values()):
+        is_own = whole.grouping in ("", *report.own_fields)
+        if whole.kind != "other" and (is_own or not brief):
+            table = whole.narrowed()
+            table = replace(table, title=f"{table.title} ({exam})")
+            is_whole = table.plotted is not None or table.kind == "judged"
+            yield from [table] if is_whole else table.split(10)
 
 
 def _floats(table: Table) -> Iterator[str]:
     for start in range(0, len(table.lines), _MOST_LINES):
         lines = table.lines[start : start + _MOST_LINES]
         warnings = list(dict.fromkeys(warning for line in lines for warning in line.warnings))
-        notes = [rf"\textsuperscript{{{n}}}{_escaped(x)}" for n, x in enumerate(warnings, 1)]
-        notes += map(_escaped, filter(None, [*table.warnings, table.finding, *table.notes]))
+        notes = [rf"\textsuperscript{{{n}}}{_for_print(x)}" for n, x in enumerate(warnings, 1)]
+        notes += map(_for_print, table.warnings)
+        notes += map(typeset, filter(None, [table.finding, *table.notes]))
         title = f"{table.title}, continued" if start else table.title
         yield "\n".join([
+            *comments(table.remarks),
             r"\begin{table}[htbp]",
             r"\small\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{_escaped(title)}}}\smallskip",
-            r"\medqafit{\begin{tabular}{@{}" + "l" * len(table.headers) + "@{}}",
+            rf"\caption{{{escaped(f'{title}. {table.method}')}}}\smallskip",
+            r"\medqafit{\begin{tabular}{@{}" + "".join(_alignments(table)) + "@{}}",
             r"\toprule",
             " & ".join(map(_header, table.headers)) + r" \\",
             r"\midrule",
@@ -83,33 +105,28 @@ def _floats(table: Table) -> Iterator[str]:
         ])  # fmt: skip
 
 
+def _for_print(warning: str) -> str:
+    first, *others = re.split(r"(?<=\.) (?=[A-Z])", warning)
+    return typeset(" ".join([first, *(x for x in others if not _ADVICE.search(x))]))
+
+
+def _alignments(table: Table) -> Iterator[str]:
+    """Counts go to the right. An estimate may lack its interval, so those stay to the left."""
+    for place in range(len(table.headers)):
+        cells = [line.cells[place] for line in table.lines]
+        are_numbers = all(map(_A_NUMBER.fullmatch, cells)) and not any("[" in x for x in cells)
+        yield "r" if are_numbers and place not in table.names else "l"
+
+
 def _header(text: str) -> str:
     if isinstance(text, SizedHeader):
-        return rf"\shortstack[l]{{{_escaped(text.lines[0])}\\{text.lines[1]}}}"
-    return _escaped(text)
+        return rf"\shortstack[l]{{{escaped(text.lines[0])}\\{text.lines[1]}}}"
+    return escaped(text)
 
 
 def _line(line: Line, table: Table, warnings: list[str]) -> str:
-    cells = [
-        _escaped(cell)
-        if place in table.names
-        else re.sub(r"(?<![\w-])-(?=\d)", "$-$", _escaped(cell))
-        for place, cell in enumerate(line.cells)
-    ]
+    cells = [escaped(x) if n in table.names else typeset(x) for n, x in enumerate(line.cells)]
     if marks := ",".join(str(warnings.index(warning) + 1) for warning in line.warnings):
         beside = table.headers.index("verdict") if "verdict" in table.headers else table.names[0]
         cells[beside] += rf"\textsuperscript{{{marks}}}"
     return " & ".join(cells) + r" \\"
-
-
-def _escaped(text: str) -> str:
-    def spelled(character: str) -> str:
-        if character in _COMMANDS:
-            return _COMMANDS[character]
-        if _NATIVE.match(character):
-            return character
-        return rf"\medqachar{{{character}}}{{{ord(character):04X}}}"
-
-    # Two hyphens or two quotes would join into one sign.
-    pieces = re.split(r"(?<=-)(?=-)|(?<=')(?=')", one_line(text))
-    return "{}".join("".join(map(spelled, piece)) for piece in pieces)

@@ -38,7 +38,7 @@ def _table(table: Table, level: str) -> list[str]:
     lines = [f"| {' | '.join(map(markdown_text, row))} |" for row in rows]
     lines.insert(1, "|---" * len(rows[0]) + "|")
     notes = [f"**Warning.** {markdown_text(x)}" for x in table.warnings]
-    notes += map(markdown_text, filter(None, [table.finding, *table.notes]))
+    notes += map(markdown_text, filter(None, [table.finding, *table.remarks, *table.notes]))
     return [f"{level} {markdown_text(table.title)}", "\n".join(lines), *notes]
 
 

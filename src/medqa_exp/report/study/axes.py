@@ -60,9 +60,10 @@ def rows_called(rows: Sequence[Row], axis: str, name: str) -> list[Row]:
     return [row for row in rows if factor in row.levels and row.setup[factor].is_called(name)]
 
 
-def named(values: Iterable[str], rows: Iterable[Row], baselines: Collection[Row]) -> str | None:
+def named(values: Iterable[str], rows: Iterable[Row], baselines: Collection[str]) -> str | None:
     """The one of these rows' values that `--baseline` means, if any."""
-    found = sorted({value for value, row in zip(values, rows, strict=True) if row in baselines})
+    pairs = zip(values, rows, strict=True)
+    found = sorted({value for value, row in pairs if row.entry.run_id in baselines})
     if len(found) > 1:
         raise MedqaError(f"--baseline fits several. Give one of: {'; '.join(found)}")
     return found[0] if found else None

@@ -4,6 +4,7 @@ from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean, stdev
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.ordering import grouped
 from medqa_exp.config.keys import Role
 from medqa_exp.config.schema import SECOND_MODELS
+from medqa_exp.metrics.cost import tokens
 from medqa_exp.metrics.intervals import accuracy_interval
 from medqa_exp.report.study.answers import Answers, answers_of
 from medqa_exp.report.study.audits import Reviewed, reviewed
@@ -21,7 +23,7 @@ from medqa_exp.report.study.series import Series
 from medqa_exp.setup import UNSET, Setup, as_text
 from medqa_exp.statistics.scorecards import Scorecard
 from medqa_exp.tracking.naming import with_pool
-from medqa_exp.tracking.result import Result, letter_shares
+from medqa_exp.tracking.result import Result, letter_shares, n_asked
 from medqa_exp.tracking.store import StoredRun
 from medqa_exp.tracking.symptoms import UNAUDITED, symptoms
 
@@ -69,6 +71,9 @@ class Entry:
     condition: str = ""
     n: int | None = None  # fewer than the board's questions where a condition does not apply to all
     reviewed: Reviewed | None = None
+    tokens_prompt: float | None = None
+    tokens_generated: float | None = None
+    cost: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,8 +182,7 @@ class Board:
 
     @property
     def n_test(self) -> int:
-        metrics = self._newest.metrics
-        return int(sum(metrics.get(x, 0) for x in ("n_test", "n_not_applicable", "n_unjudged")))
+        return n_asked(self._newest.metrics)
 
     @property
     def item_ids(self) -> list[str]:
@@ -213,6 +217,15 @@ class Board:
     def with_groups(self, groups: Mapping[Row, list[int]]) -> "Board":
         rows = [replace(x, entry=replace(x.entry, groups=groups.get(x, []))) for x in self.rows]
         return replace(self, rows=rows)
+
+    def named_runs(
+        self, rows: Sequence[Row], but: str = ""
+    ) -> Iterator[tuple[str, StoredRun, Answers]]:
+        """Each of these rows' runs, with a name that has its seed, if answers were read."""
+        for row in rows:
+            seeds = [f", seed {one.seed}" for one in row.entry.seeds] or [""]
+            for seed, run, answers in zip(seeds, row.runs, row.answers, strict=False):
+                yield self.name_of(row.entry, but) + seed, run, answers
 
     def name_of(self, entry: Entry, but: str = "") -> str:
         """By the factors that vary, but for this one."""
@@ -335,6 +348,9 @@ def _entry(run: StoredRun, levels: Mapping[str, Level], answers: Answers | None)
         condition=labels.get(CONDITION, UNSET),
         n=int(metrics["n_test"]),
         reviewed=review,
+        tokens_prompt=tokens(metrics, "prompt"),
+        tokens_generated=tokens(metrics, "generated"),
+        cost=metrics.get("cost"),
     )
 
 
@@ -353,6 +369,9 @@ def _mean(
     metric, right = runs[0].setup.metric, _card(answers).right
     low, high = accuracy_interval([right], metric.resamples, metric.confidence, metric.seed)
     letters = sorted({letter for entry in entries for letter in entry.predicted_shares})
+    amounts = ("tokens_prompt", "tokens_generated", "cost")
+    each = {name: [getattr(entry, name) for entry in entries] for name in amounts}
+    spent: dict[str, Any] = {name: None if None in x else fmean(x) for name, x in each.items()}
     warnings = []
     for warning in dict.fromkeys(warning for entry in entries for warning in entry.warnings):
         under = [x.seed for x, one in zip(seeds, entries, strict=True) if warning in one.warnings]
@@ -370,6 +389,7 @@ def _mean(
         seed_sd=stdev(one.accuracy for one in seeds),
         warnings=warnings,
         reviewed=None,
+        **spent,
     )
 
 

@@ -9,15 +9,37 @@ function make(tag, properties = {}, ...children) {
   return element;
 }
 
+// Apostrophes, quotes and dashes come in several forms, and a keyboard has one of each.
+function folded(text) {
+  const plain = text.normalize("NFKC").toLowerCase().replace(/\s+/g, " ");
+  return plain.replace(/[\u2018\u2019\u02bc`]/g, "'").replace(/[\u201c\u201d]/g, '"').replace(/[\u2010-\u2014]/g, "-");
+}
+
+// A narrow list shows only how a name begins, so a long one loses what it shares with another.
+function telling(names) {
+  const sorted = [...names].sort();
+  return names.map((name) => {
+    const at = sorted.indexOf(name);
+    const shared = (other = "") => `${name}\0`.split("").findIndex((x, n) => x !== other[n]);
+    const start = Math.max(shared(sorted[at - 1]), shared(sorted[at + 1]));
+    return name.length > 36 && start > 24 ? `${name.slice(0, 10)}…${name.slice(start - 12)}` : name;
+  });
+}
+
+function spoken(choice) {
+  return { "-": "no answer", "+": "no option" }[choice] ?? choice;
+}
+
 function explore(explorer) {
-  const { ids, key, rows, runs, fields, suspects, texts, versions } = JSON.parse(
+  const { ids, key, rows, runs, fields, suspects, texts, versions, flagged, conditioned: others } = JSON.parse(
     explorer.querySelector(".data").textContent,
   );
   const replies = explorer.querySelectorAll(".replies"); // parsed when their question is opened
   const form = explorer.querySelector("form");
   const list = explorer.querySelector(".found");
   const more = explorer.querySelector(".more");
-  const { right, wrong, slice, text } = form.elements;
+  const { right, wrong, slice, flag, text } = form.elements;
+  const inputs = [right, wrong, slice, flag, text];
 
   // For each choice of "who", the share of its runs that are right on each question.
   const shares = (some) =>
@@ -33,7 +55,13 @@ function explore(explorer) {
     share.set(id, ids.map((_, i) => right(i).reduce((a, b) => a + b, 0) / seeds.length));
     choosable.push({ id, name: `${seeds[0].run.name}, ${seeds[0].version.name}` });
   }
-  const searched = ids.map((id, i) => [id, ...(texts?.[i] ?? [])].join("\n").toLowerCase());
+  const searched = []; // filled at the first search, since the replies can be many megabytes
+  function searchable(i) {
+    if (searched[i]) return searched[i];
+    const written = replies.length ? JSON.parse(replies[i].textContent).flat().flatMap((x) => x.slice(1)) : [];
+    const further = conditioned.flatMap(({ run }) => run.replies?.[i] ?? []);
+    return (searched[i] = folded([ids[i], ...(texts?.[i] ?? []), ...written, ...further].join("\0")));
+  }
 
   const slices = [["any", () => true]];
   if (suspects.length) slices.push(["suspect keys", (i) => suspects.includes(ids[i])]);
@@ -43,9 +71,15 @@ function explore(explorer) {
     }
   }
   slice.append(...slices.map(([name]) => new Option(name)));
+  const names = new Map([...others, ...choosable.map((row) => [row.id, row.name])]);
+  const shortened = telling([...names.values()]);
+  const short = new Map([...names.keys()].map((id, n) => [id, shortened[n]]));
+  const flags = new Map(flagged.map((x) => [`${x.code} ${x.row}`, new Set(x.places)]));
+  flag.append(new Option("any", ""));
+  flag.append(...flagged.map((x) => new Option(`${x.name}: ${short.get(x.row) ?? "any run"}`, `${x.code} ${x.row}`)));
   for (const select of [right, wrong]) {
     select.append(new Option("any", ""), new Option("every run", "all"));
-    select.append(...choosable.map((row) => new Option(row.name, row.id)));
+    select.append(...choosable.map((row) => new Option(short.get(row.id), row.id)));
   }
 
   function passes(i) {
@@ -71,12 +105,12 @@ function explore(explorer) {
     return runs.map((run, n) => {
       const choice = run.choices[i];
       const outcome = choice === key[i] ? "right" : "wrong";
-      const sure = run.scale && choice !== "-" && `${run.scale} ${run.confidences[i].toFixed(2)}`;
+      const sure = run.scale && choice !== "-" && run.confidences[i] !== null && `${run.scale} ${run.confidences[i].toFixed(2)}`;
       const found = written[n] ?? [];
       const brief = found.length === 1 && !found[0][1] && found[0][2].length <= 80 && found[0][2];
       const cells = [
         make("td", { className: "name first" }, run.name),
-        make("td", { className: outcome }, `${choice === "-" ? "no answer" : choice}, ${outcome}`),
+        make("td", { className: outcome }, `${spoken(choice)}, ${outcome}`),
         make("td", {}, sure),
         make("td", {}, ...(brief ? [brief !== choice && brief] : samples(found))),
       ];
@@ -103,7 +137,7 @@ function explore(explorer) {
         "div",
         {},
         `${run.name}: `,
-        make("span", { className: outcome }, `${choice === "-" ? "no answer" : choice}, ${outcome}`),
+        make("span", { className: outcome }, `${spoken(choice)}, ${outcome}`),
         pushed,
         ...said.map((x) => make("details", {}, make("summary", {}, "reply"), make("p", { className: "text" }, x))),
       );
@@ -141,7 +175,7 @@ function explore(explorer) {
 
   function question(i) {
     const facts = `key ${key[i]}, ${Math.round(all[i] * runs.length)} of ${runs.length} right`;
-    const start = texts && make("span", {}, texts[i][0].slice(0, 200));
+    const start = texts && make("span", { className: "start" }, texts[i][0].slice(0, 200));
     const details = make("details", {}, make("summary", {}, ids[i], make("span", {}, facts), start));
     details.addEventListener("toggle", () => details.append(opened(i)), { once: true });
     return details;
@@ -155,27 +189,47 @@ function explore(explorer) {
   }
 
   function filter() {
-    const words = text.value.trim().toLowerCase();
+    const words = folded(text.value).trim();
     const inSlice = slices[slice.selectedIndex][1];
-    found = [...ids.keys()].filter((i) => passes(i) && inSlice(i) && searched[i].includes(words));
-    explorer.querySelector("[role=status]").textContent = `${found.length} of ${ids.length} questions`;
+    const isFlagged = (i) => flags.get(flag.value)?.has(i) ?? true;
+    found = [...ids.keys()].filter((i) => passes(i) && inSlice(i) && isFlagged(i) && (!words || searchable(i).includes(words)));
+    const whose = [right, wrong].filter((x) => names.has(x.value)).map((x) => `; ${x.name}: ${names.get(x.value)}`);
+    explorer.querySelector("[role=status]").textContent = `${found.length} of ${ids.length} questions${whose.join("")}`;
     list.replaceChildren();
     extend();
     if (found.length === 1) list.firstChild.open = true;
   }
 
-  more.addEventListener("click", extend);
-  form.addEventListener("input", filter);
-  form.addEventListener("submit", (event) => event.preventDefault());
-  form.addEventListener("reset", () => setTimeout(filter));
-  for (const link of explorer.parentElement.querySelectorAll("[data-right], [data-text]")) {
-    link.addEventListener("click", () => {
-      for (const input of [right, wrong, text]) input.value = link.dataset[input.name] ?? "";
-      slice.selectedIndex = 0;
-      filter();
-    });
+  function choose(values) {
+    for (const input of inputs) {
+      input.value = values[input.name] ?? "";
+      if (input.selectedIndex < 0) input.selectedIndex = 0;
+    }
+    filter();
   }
-  filter();
+
+  // The filters belong to the place in the history, so Back brings them and their list together.
+  function remember() {
+    const values = Object.fromEntries(inputs.map((input) => [input.name, input.value]));
+    history.replaceState({ ...history.state, [explorer.id]: values }, "");
+  }
+
+  more.addEventListener("click", () => {
+    const first = list.children.length;
+    extend();
+    list.children[first].firstChild.focus();
+  });
+  form.addEventListener("input", filter);
+  form.addEventListener("change", remember);
+  form.addEventListener("submit", (event) => event.preventDefault());
+  form.addEventListener("reset", () => setTimeout(() => (filter(), remember())));
+  for (const link of explorer.parentElement.querySelectorAll("[data-right], [data-text], [data-flag]")) {
+    link.addEventListener("click", () => setTimeout(() => (choose(link.dataset), remember())));
+  }
+  addEventListener("pagehide", remember);
+  addEventListener("popstate", () => (history.state?.[explorer.id] ? choose(history.state[explorer.id]) : remember()));
+  choose(history.state?.[explorer.id] ?? {});
+  remember();
 }
 
 document.querySelectorAll(".explorer").forEach(explore);

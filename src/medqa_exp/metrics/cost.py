@@ -1,0 +1,31 @@
+"""What a run's tokens come to, at the user's prices."""
+
+from collections.abc import Mapping
+
+from medqa_exp.base.caveats import warn
+from medqa_exp.config.schema import ModelSettings
+
+KINDS = ("prompt", "generated")
+
+
+def tokens(metrics: Mapping[str, float], kind: str, role: str = "model") -> float | None:
+    """None if they are unknown. The model's include its reasoning for its examples."""
+    if role != "model":
+        return metrics.get(f"tokens_{kind}_{role}")
+    own = metrics.get(f"tokens_{kind}")
+    return None if own is None else own + metrics.get(f"tokens_{kind}_examples", 0)
+
+
+def costs(metrics: Mapping[str, float], models: Mapping[str, ModelSettings]) -> dict[str, float]:
+    """`cost` is the model's, and `cost_judge` the judge's."""
+    found = {}
+    for role, model in models.items():
+        if model.price_prompt is None or model.price_generated is None:
+            continue
+        read, written = (tokens(metrics, kind, role) for kind in KINDS)
+        if read is None or written is None:
+            warn("no_cost", f"The {role}'s tokens were not all counted, so its cost is unknown.")
+        else:
+            total = (read * model.price_prompt + written * model.price_generated) / 10**6
+            found["cost" if role == "model" else f"cost_{role}"] = total
+    return found
