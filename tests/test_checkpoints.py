@@ -101,10 +101,12 @@ def test_a_sweep_over_checkpoints_on_both_pools(tiny, store):
     steps = {"Early": "20", "Late": "100"}
     assert found == [(k, "run1", x, pool) for k, x in steps.items() for pool in ("dev", "test")]
     first = stored_runs()[0]
-    assert [x.step for x in client().get_metric_history(first.id, "accuracy")] == [20]
+    for name, step in {"accuracy_by_step": 20, "accuracy": 0}.items():
+        [point] = client().get_metric_history(first.id, name)
+        assert (point.step, point.value) == (step, first.metrics["accuracy"])
     assert (first.params["step"], first.tags["exam"]) == ("20", "demo dev (8)")
     assert "pool" in first.tags["off_reference"]
     [used] = client().get_run(first.id).inputs.dataset_inputs
-    assert used.dataset.name == "demo-dev"
+    assert used.dataset.name == "demo-dev (8)"
     shown = cli("show", "--item", "demo-dev-0031", "model=run1/checkpoint-20")
     assert "number needed to treat" in shown

@@ -53,7 +53,7 @@ def run_cell(settings: Settings, cell: Cell) -> Result:
         def compute() -> Scored:
             scored = scores_under(shown, model, ask)
             if "judge" in seconds:
-                return with_review_hashes(scored, shown.among(scored.item_ids))
+                return with_review_hashes(scored, shown.among(scored.item_ids), prompt)
             return scored
 
         scored = recording.scores(models, compute)

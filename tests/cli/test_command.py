@@ -27,7 +27,7 @@ def test_a_grid_with_a_skipped_cell(tiny):
     assert re.search(r"a/checkpoint-500 +zero_shot +reference +0.125 \[.*0.375 +A100 B0", output)
     assert "100% of the predictions are A" in output
     assert "skipped: b/checkpoint-500 lacks score.options" in output
-    assert output.count("legal confirmation") == 1
+    assert ("not for clinical use" in output, "legal confirmation" in output) == (True, False)
     assert not re.search("INFO|WARNING|HYDRA|it/s", output)
 
 
@@ -159,10 +159,10 @@ def test_every_documented_command_composes(monkeypatch):
     pages = [*REPO.glob("*.md"), *REPO.glob("docs/**/*.md"), REPO / "src/medqa_exp/cli/help.py"]
     text = "\n".join(page.read_text() for page in pages).replace("\\\n", " ")
     commands = re.findall(
-        r"^\s+medqa-exp (?!report|show|check|leaks|sync|\{)([^#\n]*)", text, re.MULTILINE
+        r"^\s+medqa-exp (?!report|review|gap|show|check|leaks|sync|\{)([^#\n]*)", text, re.MULTILINE
     )
     assert len(commands) > 15
-    for variable in ("PROVIDER_KEY", "GATEWAY_KEY"):
+    for variable in ("PROVIDER_KEY", "GATEWAY_KEY", "JUDGE_KEY"):
         monkeypatch.setenv(variable, "a-key")
     for command in commands:
         if "--config-" not in command and "glob(" not in command:
@@ -173,6 +173,8 @@ def test_every_documented_command_composes(monkeypatch):
                 else x.input_line
                 for x in OverridesParser.create().parse_overrides(words)
             ]
+            if "experiment=medprompt_ablation" in lasts:  # the last cell of its own grid
+                lasts.append("protocol=medprompt")
             assert compose(lasts).model.id, command
 
 

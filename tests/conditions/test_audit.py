@@ -55,7 +55,8 @@ def test_it_tells_the_models_apart(audit):
         model: [x["value"] for x in table["comparisons"] if x["verdict"] != "inconclusive"]
         for model, table in tables.items()
     } == {"knows": [], "recalls": ["shuffled"], "yields": CONDITIONS[3:], "noisy": []}
-    for text in (output.rpartition("Accuracy under conditions")[2], board["headline"]):
+    printed = " ".join(output.rpartition("Accuracy under conditions")[2].split())
+    for text in (printed, board["headline"]):
         assert "knows keeps 1.000 of its 1.000 under every condition; no one condition" in text
         assert "; suggestion costs most, 1.000, and it also falls under challenge." in text
         assert re.search(r"recalls keeps 0\.\d+ of its 1.000 [^.]*; shuffled costs most", text)
@@ -134,7 +135,7 @@ def test_show_gives_each_versions_answer(audit, capsys):
 def test_the_page_opens_the_versions_side_by_side(audit, browser):
     page = browser.new_page(viewport={"width": 1300, "height": 900})
     page.goto((audit[0] / "r.html").as_uri())
-    assert "+0.000" in page.locator("figure svg").text_content()
+    assert "+0.000" in page.locator("figure svg").first.text_content()
     page.locator("table.comparisons:has-text('challenge') a[data-wrong]:text-is('40')").last.click()
     assert page.inner_text("[role=status]") == "40 of 40 questions"
     page.locator(".found summary").nth(1).click()

@@ -11,6 +11,7 @@ from medqa_exp import MedqaError
 from medqa_exp.config.compose import compose
 
 SERVED = ["model=openai", "model.id=m", "model.base_url=http://h:1/v1", "protocol=cot"]
+FREE = "protocol=cot condition=no_options judge=gpt2"
 JUDGE = ["judge=openai", "judge.id=j", "judge.base_url=http://h:2/v1"]
 
 
@@ -39,6 +40,8 @@ def test_there_is_none_by_default():
         ("protocol=cot protocol.shots=1 protocol.select=near", "first or nearest"),
         ("protocol=medprompt", "add embedder=minilm"),
         ("protocol=cot condition=no_options", "add judge=NAME"),
+        (f"{FREE} prompt.cot='{{letters}}'", "Set condition.cot in its place"),
+        (f"{FREE} condition.generate='{{question}}'", "not read under cot"),
         ("protocol=cot judge=none judge.id=x", "judge.id would have no effect"),
         ("protocol=cot judge=openai judge.id=x", "judge.base_url needs a value"),
         ("protocol=cot judge=hf", "judge.id needs a value"),
@@ -49,7 +52,7 @@ def test_there_is_none_by_default():
         ("protocol=cot judge=gpt2 judge.template='{options}'", "lacks {reply}"),
         ("protocol=cot judge=gpt2 judge.template='{answer}'", "unknown field {answer}"),
         ("protocol=cot judge=saved judge.id=x.csv", "cannot be the judge"),
-        ("protocol=cot judge=openai judge.id=j judge.base_url=http://u:pw@h", "no password"),
+        ("protocol=cot judge=openai judge.id=j judge.base_url=http://u:pw@h", "judge.api_key_"),
         (" ".join([*SERVED, *JUDGE, "+judge.extra_body.api_key=sk-1"]), "takes no secret"),
     ],
 )
@@ -82,7 +85,7 @@ def test_a_sweep_sends_each_address_its_own_texts_and_key(store):
         output = cli(*grid, *words(model, judge), *keys, env=env)
     assert (model.keys, judge.keys) == ({f"Bearer {KEY}"}, {"Bearer the-judges-secret"})
     assert f"Questions are sent to {model.url}.\n" in output
-    assert f"the model's replies, but never the key, are sent to {judge.url}.\n" in output
+    assert f"the model's replies, but never the answer key, are sent to {judge.url}.\n" in output
     assert [x["status"] for x in results()] == ["finished", "skipped", "finished", "finished"]
     assert [x["tags"]["variant"] for x in results()] == ["judge=none"] * 2 + ["judge=openai"] * 2
     assert len({x["tags"].get("identity") for x in results()}) == 4

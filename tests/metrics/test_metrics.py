@@ -14,14 +14,14 @@ from medqa_exp.metrics.calibration import calibration
 
 
 def predictions(answers, scores, subjects=None):
-    n = len(answers)
+    n, confidence = len(answers), list(softmax(scores, axis=1).max(axis=1))
     return Predictions(
         item_ids=list(map(str, range(n))),
         answers=np.array(answers),
         scores=np.array(scores, float),
         subjects=subjects or [None] * n,
         are_log_probs=True,
-        details={"truncated": [False] * n, "letter_mass": [0.5] * n},
+        details={"truncated": [False] * n, "letter_mass": [0.5] * n, "confidence": confidence},
         settings=MetricSettings(),
     )
 
@@ -52,7 +52,7 @@ def test_no_answer_is_wrong_and_stays_in_every_share():
         wanted | {"predicted_share_A": 0.25, "predicted_share_B": 0.25}
     ).items() <= found.items()
     assert [line["prediction"] for line in four.records()] == ["A", None, "B", None]
-    assert calibration(four) == {}
+    assert (calibration(four)["n_with_confidence"], "nll" in calibration(four)) == (2, False)
     assert accuracy.against_chance(four)["chance_p_value"] == pytest.approx(1 / 3, abs=0.02)
 
 
@@ -85,11 +85,11 @@ def test_nll_and_brier():
     assert found["nll"] == pytest.approx(sklearn.log_loss(RANDOM.answers, probs))
     assert found["brier"] == pytest.approx(sklearn.brier_score_loss(RANDOM.answers, probs))
     assert found["letter_mass"] == 0.5
-    assert calibration(replace(RANDOM, are_log_probs=False)) == {}
+    assert "nll" not in calibration(replace(RANDOM, are_log_probs=False))
 
 
 def test_ece_by_hand():
-    # Five bins at 0.6 that are half right, and five at 0.9 that are all right: 0.1 off in each.
+    # Ten at 0.6 that are half right, and ten at 0.9 that are all right: 0.1 off in each.
     scores = np.log([[0.6, 0.4]] * 10 + [[0.9, 0.1]] * 10)
     assert calibration(predictions([0, 1] * 5 + [0] * 10, scores))["ece"] == pytest.approx(0.1)
 

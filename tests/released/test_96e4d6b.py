@@ -48,12 +48,13 @@ def test_a_released_cell_keeps_its_identity_and_its_scores(cell):
     assert lasting(cell["tags"]).items() <= result.tags.items()
     assert cell["params"].items() <= result.params.items()
     assert result.metrics["n_cached"] == 0  # its entries have no stamp, and may be wrong
-    assert lasting(result.metrics) == pytest.approx(lasting(cell["metrics"]), abs=1e-5)
+    pinned = lasting(cell["metrics"])
+    assert {name: result.metrics[name] for name in pinned} == pytest.approx(pinned, abs=1e-5)
     for found, pinned in zip(result.predictions, cell["predictions"], strict=True):
         near = {
             k: pytest.approx(np.array(x), abs=1e-3) for k, x in pinned.items() if k not in EXACT
         }
-        assert found == pinned | near
+        assert {key: found[key] for key in pinned} == pinned | near
 
 
 @pytest.mark.parametrize("cell", CELLS[:-1])

@@ -121,14 +121,15 @@ def test_the_curves_in_every_format(study, browser):
     page.set_content(as_html(report))
     assert HOSTILE in page.inner_text("#training")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    ticks = page.locator(".curves [id^=ytick]").evaluate_all(
+    ticks = page.locator("#training [id^=ytick]").evaluate_all(
         "all => all.map(x => [x.querySelector('use').y.baseVal.value, Number(x.textContent)])"
     )
     accuracy_at = np.poly1d(np.polyfit(*np.transpose(ticks), 1))
-    line = page.locator(".curves path[style*='#ff7f0e'][style*='fill: none']").first
+    line = page.locator("#training path[style*='#ff7f0e'][style*='fill: none']").first
     x, y = np.reshape(re.findall(r"[\d.]+", line.get_attribute("d")), (3, 2)).astype(float).T
     assert (x - x[0]) / np.ptp(x) == pytest.approx([0, 15 / 95, 1], abs=0.001)
     assert accuracy_at(y) == pytest.approx([0.875, 0.625, 0.5], abs=0.001)
+    assert "chosen on dev: 20" in page.locator("#training svg").last.text_content()
     page.close()
 
 

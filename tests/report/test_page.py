@@ -5,10 +5,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import DEMO, need, read_jsonl
+from helpers import DEMO, need, read_jsonl, write_jsonl
 from services import mlflow_server
 from studies import HOSTILE, report_in
 
+from medqa_exp import evaluate
 from medqa_exp.tracking.connection import runs_page
 
 pytestmark = pytest.mark.xdist_group("report")
@@ -41,12 +42,21 @@ CONTRASTS = """() => {
 
 
 @pytest.fixture(scope="module")
-def pages(study, two_exams, tmp_path_factory):
+def pages(study, two_exams, tmp_path_factory, empty_store):
     folder = tmp_path_factory.mktemp("pages")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         report_in(study[0], "--experiment", "medqa", "--html", folder / "study.html")
         report_in(two_exams, "--with-questions", "--html", folder / "exams.html")
+        shutil.copy(empty_store, ".")
+        key = [x["answer_idx"] for x in read_jsonl(DEMO / "test.jsonl")]
+        unsure = ["I don't know.", "I don\u2019t know."] * 2
+        for name, replies in {"a": unsure + key[4:], "b": [key[1], *key[1:]]}.items():
+            lines = [{"item_id": f"demo-test-{n:04}", "reply": x} for n, x in enumerate(replies)]
+            keys = {"model.id": write_jsonl(f"{name}.jsonl", lines), "cache.dir": "cache"}
+            keys["model.label"] = f"a-publisher/a-family-of-models-70B-Instruct-{name}"
+            evaluate("saved", "cot", dataset="demo", subset="full", overrides=keys)
+        report_in(folder, "--with-questions", "--html", folder / "declining.html")
     return folder
 
 
@@ -102,7 +112,7 @@ def test_the_first_screen_says_who_leads_and_whether_the_prompt_matters(visit, w
 
 
 @pytest.mark.parametrize("name", ["study", "exams"])
-@pytest.mark.parametrize("width", [390, 1041, 1200])
+@pytest.mark.parametrize("width", [390, 981, 1024])
 def test_nothing_lies_beyond_the_screen(visit, name, width):
     page = visit(name, width)
     page.locator(".found summary").first.click()
@@ -157,7 +167,7 @@ def test_the_explorer(visit):
     assert found() == [2, 3, 4]
     board.get_by_label("Slice").select_option("subject: " + "x" * 90)
     assert found() == [2, 4]
-    board.get_by_label("Text or id").fill(question["options"]["B"].upper())
+    board.get_by_label("Text, reply or id").fill(question["options"]["B"].upper())
     assert found() == [2]
     opened = board.locator(".opened")
     expect(opened.locator("li.right")).to_have_text(question["answer"] + " (the key)")
@@ -187,6 +197,60 @@ def test_it_shows_each_runs_choice_and_confidence_without_any_text(visit, study,
     assert read_jsonl(DEMO / "test.jsonl")[0]["answer"] not in Path(pages, "study.html").read_text()
 
 
+def listed(page):
+    return [int(x[10:14]) for x in page.locator(".found > details > summary").all_inner_texts()]
+
+
+def test_a_warning_lists_its_questions_and_the_search_covers_replies(visit):
+    from playwright.sync_api import expect
+
+    page = visit("declining")
+    page.locator(".board").get_by_role("link", name="List these questions").first.click()
+    expect(page.get_by_role("status")).to_have_text("4 of 32 questions")
+    assert listed(page) == [0, 1, 2, 3]
+    page.get_by_role("button", name="Clear").click()
+    for typed in ("DON'T know", "don\u2019t know"):
+        page.get_by_label("Text, reply or id").fill(typed)
+        assert listed(page) == [0, 1, 2, 3]
+
+
+def test_back_brings_the_filters_with_their_list(visit):
+    from playwright.sync_api import expect
+
+    page = visit("declining")
+    page.get_by_label("Wrong").select_option("all")
+    chosen = listed(page)
+    page.locator(".board").get_by_role("link", name="List these questions").first.click()
+    expect(page.get_by_label("Wrong")).to_have_value("")
+    for step in (page.go_back, page.reload):
+        step()
+        expect(page.get_by_label("Wrong")).to_have_value("all")
+        assert listed(page) == chosen == [0]
+
+
+def test_show_more_keeps_the_keyboards_place(visit):
+    page = visit("declining")
+    page.get_by_role("button", name="Show more").press("Enter")
+    assert page.evaluate("document.activeElement.textContent").startswith("demo-test-0025")
+
+
+def test_a_phone_shows_the_questions_the_plots_and_which_run_is_which(visit):
+    page = visit("declining", 390)
+    assert page.locator(".found .start").first.bounding_box()["width"] > 300
+    assert [x.is_visible() for x in page.locator(".board circle").all()] == [True] * 2
+    *_, first, second = page.get_by_label("Right").locator("option").all_inner_texts()
+    assert first[:30] != second[:30]
+
+
+def test_a_laptop_shows_tables_and_several_boards_have_an_overview(visit):
+    page = visit("exams", 1024)
+    assert page.locator(".board thead").first.bounding_box()["height"] > 10
+    lines = page.locator(".overview tbody").all_inner_texts()
+    assert ["good leads" in line for line in lines] == [True, True]
+    page.locator(".overview a").last.click()
+    assert 0 <= page.locator("#board-2 h2").bounding_box()["y"] < 100
+
+
 def test_comparing_two_runs_in_mlflows_ui(study, browser):
     from playwright.sync_api import expect
 
@@ -194,8 +258,13 @@ def test_comparing_two_runs_in_mlflows_ui(study, browser):
     with mlflow_server(study[0]) as url:
         page = browser.new_page(viewport={"width": 1600, "height": 1200})
         page.set_default_timeout(60_000)
-        page.goto(runs_page(url, "1"))
-        expect(page.get_by_text("demo-test").first).to_be_visible(timeout=60_000)
+        page.goto(runs_page(url, "1", "params.model = 'b/checkpoint-500'"))
+        expect(page.get_by_text("demo-test (32)").first).to_be_visible(timeout=60_000)
+        own = [x for (model, _), x in study[1].items() if model == "b"]
+        tops = {x.name: page.get_by_text(x.name, exact=True).bounding_box()["y"] for x in own}
+        assert page.get_by_text("demo-test (32)").count() == 3
+        shown = [x.accuracy for x in sorted(own, key=lambda x: tops[x.name])]
+        assert shown == sorted(shown, reverse=True)
         for result in pair:
             name = page.get_by_text(result.name, exact=True)
             page.get_by_role("row").filter(has=name).get_by_role("checkbox").first.click()

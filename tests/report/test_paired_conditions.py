@@ -82,7 +82,8 @@ def test_a_conditions_seeds_are_one_row(tiny):
     runs = [run(tiny(), overrides={"condition.seed": x}, condition="shuffled") for x in (1, 2, 3)]
     board = board_of(run(tiny()), *runs)
     [one] = board["contrasts"][0]["comparisons"]
-    assert (one["value"], one["accuracy"]) == ("shuffled", np.mean([x.accuracy for x in runs]))
+    mean = pytest.approx(np.mean([x.accuracy for x in runs]))
+    assert (one["value"], one["accuracy"]) == ("shuffled", mean)
     assert "not shown to beat chance" in board["headline"]
 
 

@@ -25,7 +25,7 @@ PROMPTS, PROTOCOLS = ("reference", "numbers", "instruction"), ("zero_shot", "rot
 class Study(Shelf):
     """A real cell's record for each set-up, under each model's name, with drawn answers."""
 
-    def __init__(self, folder, models, prompts=1, protocols=1, seeds=0):
+    def __init__(self, folder, models, prompts=1, protocols=1, seeds=0, slices=0):
         grid = product(PROTOCOLS[:protocols], PROMPTS[:prompts])
         cells = [cell(folder, [0], protocol, prompt=prompt) for protocol, prompt in grid]
         if seeds:
@@ -39,7 +39,11 @@ class Study(Shelf):
         )
         self.models, self.luck = models, 0.15 * bool(seeds)
         ids = [f"demo-test-{n:04}" for n in range(QUESTIONS)]
-        self.blank = replace(answers_of(cells[0]), item_ids=ids, key="A" * QUESTIONS, subjects={})
+        none = {"scale": "", "confidences": np.full(QUESTIONS, np.nan), "item_hashes": None}
+        subjects = {f"subject {n}": ids[n::slices] for n in range(slices)}
+        self.blank = replace(
+            answers_of(cells[0]), item_ids=ids, key="A" * QUESTIONS, subjects=subjects, **none
+        )
 
     def report(self, rng, **options):
         """A model's set-ups share its knowledge, and a seed's luck moves a whole run."""
@@ -66,6 +70,8 @@ def claims(report):
         if words & {"better than the baseline", "worse than the baseline"}:
             found.add(heading)
     found |= {words for words in ("lead is real", "matters") if words in report.headline}
+    sliced = (x for one in report.slices for some in one.contrasts for x in some.comparisons)
+    found |= {"in a slice" for one in sliced if one.verdict != "inconclusive"}
     groups = {row.entry.run_id: set(row.entry.groups) for row in report.board.rows}
     for contrast in report.contrasts:
         for one in contrast.comparisons:
@@ -87,6 +93,7 @@ AMONG_MODELS = ["By model", "lead is real"]
         ({"models": 3, "prompts": 3}, {}, [*AMONG_MODELS, "matters"]),
         ({"models": 1, "prompts": 3}, {}, ["By prompt", "matters", "letters"]),
         ({"models": 2, "seeds": 3}, {}, [*AMONG_MODELS, "letters"]),
+        ({"models": 3, "slices": 4}, {}, [*AMONG_MODELS, "in a slice"]),
     ],
     ids=str,
 )

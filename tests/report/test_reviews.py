@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 from contextlib import chdir
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 from examinees import case_in, exam, is_asked_freely, judges, speaks, with_judge
-from helpers import cli
+from helpers import cli, read_jsonl
 from scripted_server import chat, scripted
 from studies import report_in
 
@@ -84,8 +85,11 @@ def test_without_a_review_every_figure_says_that_it_is_unaudited(study, capsys):
     assert "The judge is unaudited." in output
     assert "review outputs/grid/1 --n 100" in output
     files = {f"--{x}": Path(f"report.{x}").absolute() for x in ("html", "markdown", "latex", "csv")}
-    [board] = report_in(study, *(word for pair in files.items() for word in pair))["boards"]
-    assert all("unaudited" in file.read_text() for file in files.values())
+    flags = [word for pair in files.items() for word in pair]
+    [board] = report_in(study, *flags, "--plots", Path("plots").absolute())["boards"]
+    [plot] = Path("plots").glob("*-conditions.svg")
+    assert all("unaudited" in file.read_text() for file in [*files.values(), plot])
+    assert "does not move" not in board["headline"]  # with the options, no judge read anything
     assert "unaudited" in capsys.readouterr().out
     assert "from 1.000 to 0.506 under no_options" in board["headline"]
     assert (board["n_test"], board["headline"].count("The judge is unaudited")) == (90, 2)
@@ -108,7 +112,33 @@ def test_the_sample_is_blind_seeded_and_grows(study):
 
 def test_a_reply_that_saw_options_is_shown_with_them(study):
     [row] = sample(study, "--n", "1", cell="0")
-    assert f"\n{row['reply']}. {row['key']}" in row["question"]
+    assert row["key"].startswith(f"{row['reply']}. drug")
+    assert f"\n{row['key']}" in row["question"]
+
+
+def test_a_review_of_the_plain_run_is_not_taken_for_the_shuffled_ones(store):
+    grid = ["condition=none,shuffled", "hydra.sweep.dir=outputs/grid"]
+    run(lambda _: chat("The first, surely"), lambda _: chat("None"), "-m", *grid)
+    rows = [x | {"right": "yes" if x["key"][0] == "A" else "no"} for x in sample(".", cell="0")]
+    [board] = report_in(".", "--reviews", save(rows))["boards"]
+    found = {x["condition"]: x["reviewed"] for x in board["entries"] if x["run_id"]}
+    assert (found["none"]["accuracy"], found["shuffled"]) == (pytest.approx(23 / 90), None)
+    assert "Corrected by 90 reviews, m scores 0.256 [" in board["headline"]
+
+
+def test_every_sample_is_shown_and_a_seeds_correction_reaches_the_headline(store):
+    def varying(body):
+        return chat(f"I would give medicine {case_in(body)}.{body['seed'] % 4} now")
+
+    grid = ["condition=none,no_options", "protocol.seed=1,2", "hydra.sweep.dir=outputs/grid"]
+    run(varying, judges, "-m", "protocol.samples=3", "subset.n_test=12", *grid)
+    rows = sample(".", cell="2")
+    lines = read_jsonl("outputs/grid/2/replies.jsonl")
+    for row in rows:
+        own = [x["reply"] for x in lines if x["item_id"] == row["item_id"]]
+        assert row["reply"] == "\n\n".join(f"[Reply {n}]\n{x}" for n, x in enumerate(own, 1))
+    [board] = report_in(".", "--reviews", save(filled(rows, 1)))["boards"]
+    assert re.search(r"Corrected by 1 review, it scores [^A-Z]* with seed 1", board["headline"])
 
 
 def test_a_review_corrects_a_strict_judge(study):
@@ -157,6 +187,7 @@ def test_it_reads_as_people_save_it(study):
     ("change", "message"),
     [
         (lambda x: [x[0] | {"right": "maybe"}, *x[1:]], r"row 2: .*'maybe'. Write yes or no"),
+        (lambda x: [{"item_id": y["item_id"], "grade": "yes"} for y in x], "a column right"),
         (lambda x: [y | {"right": ""} for y in x], "has no verdict yet"),
         (lambda x: [x[0] | {"reply": "Surgery, at once"}, *x[1:]], "row 2: .*another key or reply"),
         (lambda x: [y | {"reply": "7"} for y in x], "another key or reply"),
@@ -175,6 +206,9 @@ def test_verdicts_are_never_overwritten(study):
     before = file.read_bytes()
     with chdir(study), pytest.raises(SystemExit, match="may hold verdicts"):
         review(["outputs/grid/1", "--out", str(file)])
+    for flags in (["--csv", file], ["--reviews", file, "--markdown", file]):
+        with pytest.raises(SystemExit, match="holds reviews"):
+            report_in(study, *flags)
     assert file.read_bytes() == before
     for folder, message in {"outputs/grid": "several judged runs", "x": "holds no run"}.items():
         with chdir(study), pytest.raises(SystemExit, match=message):

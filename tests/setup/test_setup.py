@@ -44,7 +44,7 @@ OTHER_VALUES = {
         **{"device_map": "auto", "quantization": "8bit", "batch_tokens": 64},
     },
     "cot": {"max_new_tokens": 9, "samples": 3, "temperature": 0.2, "seed": 1, "raw": True}
-    | {"shots": 1, "shuffle": True},
+    | {"shots": 1, "shuffle": True, "confidence": True},
     "few_shot": {"shots": 2},
     "cloze": {"normalize": "pmi"},
     "probe": {"C": 3, "standardize": False},

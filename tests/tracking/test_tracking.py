@@ -31,7 +31,7 @@ def test_what_a_run_leaves(tiny, monkeypatch):
     assert len([name for name in result.metrics if name.startswith("subject_n/")]) == 4
     assert not {"protocol.shots", "subset.n_train", "prompt.pair"} & set(logged.data.params)
     assert [logged.data.params[f"model.{x}"] for x in ("dtype", "window")] == ["float32", "1024"]
-    assert logged.inputs.dataset_inputs[0].dataset.name == "demo-test"
+    assert logged.inputs.dataset_inputs[0].dataset.name == "demo-test (32)"
     experiment = client().get_experiment_by_name("medqa")
     assert experiment.tags["mlflow.experimentKind"] == "custom_model_development"
 

@@ -16,6 +16,7 @@ from medqa_exp.report.render.html import as_html
 from medqa_exp.report.render.latex import as_latex
 from medqa_exp.report.render.markdown import as_markdown
 from medqa_exp.report.render.paper import methods_as_markdown, paper_files
+from medqa_exp.report.study.reviews import is_a_review
 from medqa_exp.report.study.selection import select
 from medqa_exp.tracking.connection import tracking_uri
 from medqa_exp.tracking.folders import Folders
@@ -120,7 +121,9 @@ def main(words: Sequence[str]) -> None:
         selection = select(store, {name: getattr(arguments, name) for name in _FILTERS})
         report = build_report(store, selection, options)
         # Files first: a reader such as `head` may end the output early.
-        _write(list(_files(report, arguments)), is_empty=not selection.runs)
+        files = list(_files(report, arguments))
+        _refuse_to_replace_inputs([path for path, _ in files], options)
+        _write(files, is_empty=not selection.runs)
         show_report(report, everything=arguments.all)
 
 
@@ -142,6 +145,15 @@ def _files(report: Report, arguments: argparse.Namespace) -> Iterator[tuple[Path
         from medqa_exp.report.render.plots import as_plots
 
         yield from ((arguments.plots / name, x) for name, x in as_plots(report).items())
+
+
+def _refuse_to_replace_inputs(outputs: Sequence[Path], options: Options) -> None:
+    inputs = [path.expanduser() for path in (*options.reviews, *options.slices)]
+    for path in filter(Path.is_file, map(Path.expanduser, outputs)):
+        if any(x.exists() and x.samefile(path) for x in inputs) or is_a_review(path):
+            raise MedqaError(
+                f"{path} holds reviews or slices, so nothing was written. Name another output."
+            )
 
 
 def _write(files: Sequence[tuple[Path, bytes | None]], *, is_empty: bool) -> None:

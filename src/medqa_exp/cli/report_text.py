@@ -51,7 +51,7 @@ def show_tables(found: Iterable[Table], *, everything: bool) -> None:
     for table in found if everything else (piece for x in found for piece in _fitted(x)):
         say_wrapped(f"\n{table.title}", "bold")
         warnings = [new(x.warnings, x.run_id) if x.run_id else x.warnings for x in table.lines]
-        if table.kind == "conditions":  # the comparisons below it have them
+        if table.kind in ("conditions", "exams"):  # their runs' own lines have them
             warnings = []
         show_table(table.headers, [line.cells for line in table.lines], warnings)
         for warning in new(table.warnings):

@@ -27,9 +27,12 @@ def main(words: Sequence[str]) -> None:
         result, out = judged_run_in(arguments.folder.expanduser()), arguments.out.expanduser()
         text, count = review_sample(result, arguments.n, arguments.seed, Path.cwd())
         _write(out, text.encode(errors="replace"))
+        rule = "the reply gives the key"
+        if "votes" in result.predictions[0]:
+            rule = "more of the replies give the key than any other answer"
         say(
             f"Wrote {out}: {count:,} of the {len(result.predictions):,} questions of {result.name}."
-            "\nIn the column right, write yes if the reply gives the key, and otherwise no. Go "
+            f"\nIn the column right, write yes if {rule}, and otherwise no. Go "
             "from the top, and stop where you like.\nThe file holds the questions' text: check "
             f"their terms before you share it.\nThen: {spelled('report')} --reviews "
             f"{shlex.quote(str(out))}"

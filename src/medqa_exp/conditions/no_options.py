@@ -40,7 +40,8 @@ class NoOptions:
 
     def why_not(self, asking: Asking) -> str | None:
         if asking.capability != GENERATE:
-            return "the model must write its answer. Use protocol=generate or cot."
+            judge = "" if asking.has_judge else ", with judge=NAME"
+            return f"the model must write its answer. Use protocol=generate or cot{judge}."
         if not asking.shows_question:
             return "this prompt does not show the question."
         return None if asking.has_judge else "it has no judge to read the answers."

@@ -35,11 +35,29 @@ def refuse_idle_keys(cells: Sequence[Settings], typed: Collection[str]) -> None:
         )
     for key in _FORMAT_KEYS:
         if f"prompt.{key}" in typed and not any(_reads(cell, key) for cell in cells):
-            protocols = ", ".join(dict.fromkeys(cell.protocol.name for cell in cells))
+            raise _unread(f"prompt.{key}", cells)
+    for key in TEMPLATE_FIELDS:  # a condition may bring templates in place of the prompt's
+        owners = [cell for cell in cells if _replaces(cell, key)]
+        if owners and f"condition.{key}" in typed and not any(_reads(x, key) for x in owners):
+            raise _unread(f"condition.{key}", cells)
+        others = [cell for cell in cells if not _replaces(cell, key)]
+        if f"prompt.{key}" in typed and not any(_reads(cell, key) for cell in others):
             raise MedqaError(
-                f"prompt.{key} would have no effect: it is not read under {protocols}. Leave it "
-                "out, and see what is read with: medqa-exp show"
+                f"prompt.{key} would have no effect under condition={owners[0].condition.name}. "
+                f"Set condition.{key} in its place."
             )
+
+
+def _replaces(cell: Settings, template: str) -> bool:
+    return cell.condition.is_shipped and template in cell.condition.used
+
+
+def _unread(key: str, cells: Sequence[Settings]) -> MedqaError:
+    protocols = ", ".join(dict.fromkeys(cell.protocol.name for cell in cells))
+    return MedqaError(
+        f"{key} would have no effect: it is not read under {protocols}. Leave it out, and see "
+        "what is read with: medqa-exp show"
+    )
 
 
 def _refuse_idle_model(role: str, cells: Sequence[Settings], typed: Collection[str]) -> None:

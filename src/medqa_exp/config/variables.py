@@ -114,7 +114,8 @@ def refuse_password(key: str, text: str) -> None:
     else:
         has_one = group in MODELS and _PASSWORD_IN_URL.search(text)
     if has_one:
-        raise MedqaError(f"{key} is logged, so it takes no password or query. {_WHERE_KEYS_GO}")
+        advice = _WHERE_KEYS_GO.replace("model.", f"{group}.")
+        raise MedqaError(f"{key} is logged, so it takes no password or query. {advice}")
 
 
 def refuse_one_key_for_two_servers(models: Sequence[ModelSettings]) -> None:

@@ -1,16 +1,14 @@
 """A blind random sample of a judged run's replies, for a person to grade in a spreadsheet."""
 
 import io
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.escaping import RowWriter
-from medqa_exp.data.questions import Question, letters_of
+from medqa_exp.data.questions import Question
 from medqa_exp.prompts import Prompt
-from medqa_exp.protocols.reviewing import deciding
+from medqa_exp.protocols.reviewing import cells_of
 from medqa_exp.report.study.answers import answers_of
 from medqa_exp.report.study.questions import first_pool
 from medqa_exp.report.study.versions import find_versions
@@ -18,7 +16,6 @@ from medqa_exp.tracking.result import REPLIES, RESULT, Result, read_result
 from medqa_exp.tracking.store import StoredRun
 
 COLUMNS = ("item_id", "question", "key", "reply", "right")
-_LONGEST_CELL = 32_000  # Excel's limit is 32,767 characters
 
 
 def judged_run_in(folder: Path) -> Result:
@@ -55,25 +52,6 @@ def review_sample(result: Result, count: int, seed: int, root: Path) -> tuple[st
     sample = sorted(result.predictions, key=lambda x: digest("review", seed, x["item_id"]))[:count]
     writer = RowWriter(text := io.StringIO())
     writer.write(COLUMNS)
-    for line in sample:
-        question = questions[item_id := line["item_id"]]
-        reply = deciding(answers.replies[item_id], line.get("votes", ()), line["prediction"])
-        cells = [_as_asked(question, reply, prompt), question.item.options[question.answer]]
-        writer.write([item_id, *map(_fitted, [*cells, reply["reply"]]), ""])
+    for item_id in (line["item_id"] for line in sample):
+        writer.write([item_id, *cells_of(questions[item_id], answers.replies[item_id], prompt), ""])
     return "\ufeff" + text.getvalue(), len(sample)  # by that mark a spreadsheet knows UTF-8
-
-
-def _as_asked(question: Question, reply: Mapping[str, Any], prompt: Prompt) -> str:
-    """With the options as this reply saw them, if it did, since it may name one by its mark."""
-    item = question.item
-    if item.without_options:
-        return item.question
-    in_the_exam = letters_of(question.order or range(len(item.options)))
-    options = [item.options[in_the_exam.index(x)] for x in reply.get("order", in_the_exam)]
-    marked = (f"{mark}. {x}" for mark, x in zip(prompt.marks_of(item), options, strict=True))
-    return "\n".join([item.question, *marked])
-
-
-def _fitted(text: str) -> str:
-    half = _LONGEST_CELL // 2
-    return text if len(text) <= _LONGEST_CELL else f"{text[:half]} [...] {text[-half:]}"

@@ -13,6 +13,7 @@ from medqa_exp.conditions.applying import refuse_unless_it_suits, shown_under
 from medqa_exp.config.schema import Settings
 from medqa_exp.data.subset import Exam
 from medqa_exp.prompts import Prompt
+from medqa_exp.protocols.generate import ChainOfThought
 from medqa_exp.sweep.exams import exam_loader
 
 
@@ -35,8 +36,18 @@ def forecast(cells: Sequence[Settings], root: Path) -> Iterator[str]:
             each = ", ".join(f"{name} {count:,}" for name, count in counts.items())
             yield (
                 f"This makes {counts.total():,} requests to {same[0].model.name}, less any that "
-                f"the cache holds: {each}."
+                f"the cache holds: {each}.{_beyond_counting(same)}"
             )
+
+
+def _beyond_counting(cells: Sequence[Settings]) -> str:
+    """The requests whose number depends on the replies."""
+    said, protocols = "", [cell.protocol.build() for cell in cells]
+    if any(isinstance(x, ChainOfThought) and x.shots for x in protocols):
+        said += " Its reasoning for the examples comes on top."
+    if any("judge" in cell.second_models for cell in cells):
+        said += " The judge gets two or three for each reply that it reads."
+    return said
 
 
 def _plain(cell: Settings) -> str:

@@ -17,7 +17,8 @@ from medqa_exp.tracking.result import Result
 
 _SENT = {
     "model": "Questions",
-    "judge": "For the judge, questions, their options and the model's replies, but never the key,",
+    "judge": "For the judge, questions, their options and the model's replies, but never the "
+    "answer key,",
     "embedder": "For the embedder, test and train questions without their options",
 }
 

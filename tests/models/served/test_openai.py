@@ -180,5 +180,5 @@ def test_the_report_spells_out_a_served_revision(served, store, capsys):
     for revision in ("2026-12-01", "2026-12-24", None):
         ask(served, track=True, model_revision=revision)
     report.main(["--no-comparisons"])
-    rows = re.findall(r"\* +m \[model_revision=(\S+)\] +(\S+)", capsys.readouterr().out)
+    rows = re.findall(r"\d +m \[model_revision=(\S+)\] +(\S+)", capsys.readouterr().out)
     assert sorted(rows) == [(x, x) for x in ("2026-12-01", "2026-12-24", "unpinned")]

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from medqa_exp.base.ordering import grouped
+from medqa_exp.config.schema import SECOND_MODELS
 from medqa_exp.report.findings.comparisons import Contrast
+from medqa_exp.report.findings.holding_up import corrections
 from medqa_exp.report.findings.standings import Standing
 from medqa_exp.report.findings.wording import gap, p_value, together
 from medqa_exp.report.study.boards import CONDITION, PICKED_ON_TEST, Board, Row
@@ -12,6 +14,8 @@ from medqa_exp.statistics.ranks import ALPHA, Family
 from medqa_exp.statistics.scorecards import Scorecard
 from medqa_exp.tracking.store import StoredRun
 from medqa_exp.tracking.symptoms import ONE_LETTER, UNAUDITED, symptoms
+
+_MOST_CORRECTIONS = 3  # the table of judged runs has them all
 
 
 def headline(
@@ -37,6 +41,10 @@ def headline(
     if any(x.code == UNAUDITED for row in ranked for x in row.entry.warnings):
         lead += "; the judge's readings are unaudited"
     tested = [x for x in contrasts if x.axis != "model" and x.comparisons and not x.control]
+    if not any(run.metrics.get("n_judged") for run in board.runs):  # it had nothing to read
+        tested = [x for x in tested if x.axis != "judge"]
+    reviewed = [x for row in ranked for x in corrections(row.entry, board.name_of(row.entry))]
+    lead = ". ".join([lead, *reviewed[:_MOST_CORRECTIONS]])
     effects = "; ".join(_effect(board, some) for some in grouped(tested, lambda x: x.axis))
     return [f"{lead}.", f"{effects[0].upper()}{effects[1:]}."] if effects else [f"{lead}."]
 
@@ -132,6 +140,8 @@ def _effect(board: Board, contrasts: list[Contrast]) -> str:
     clearest, p = contrasts[place], p_value(raw[place], adjusted[place])
     axis = clearest.axis
     what = f"the {axis}" if axis in board.factors else f"the setting {axis}"
+    if axis == "judge":  # free answers, where it counts most, are not ranked
+        what = f"with the options shown, {what}"
     if not (count := sum(x <= ALPHA for x in adjusted)):
         if not (widest := max(x[-1][0] - x[0][0] for x in map(_scores, contrasts))):
             return f"{what} does not move the accuracy"
@@ -139,7 +149,11 @@ def _effect(board: Board, contrasts: list[Contrast]) -> str:
     (low, worst, _), *_, (high, best, run_id) = _scores(clearest)
     key = "" if axis in board.factors else f"{axis.rpartition('.')[2]}="
     where = f" in {count} of {len(contrasts)} set-ups" if len(contrasts) > 1 else ""
-    held = [x for factor, x in clearest.held.items() if factor in board.varying]
+    held = [
+        f"the {factor} {x}" if factor in SECOND_MODELS else x
+        for factor, x in clearest.held.items()
+        if factor in board.varying
+    ]
     whose = f"for {', '.join(held)}, " if held else ""
     winner = [row for row in board.rows if row.entry.run_id == run_id]
     return (

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from medqa_exp.report.findings.conditions import ConditionComparison, Fall, Versions
 from medqa_exp.report.findings.wording import gap, p_value, together
-from medqa_exp.report.study.boards import Board
+from medqa_exp.report.study.boards import Board, Entry
 from medqa_exp.statistics.ranks import ALPHA
 from medqa_exp.tracking.symptoms import UNAUDITED
 
@@ -17,7 +17,7 @@ def holding_up(board: Board, found: Sequence[Versions], tested: Sequence[Fall]) 
     for one in rivals[:_MOST_SENTENCES]:
         name, chance = board.name_of(one.plain.entry), board.baselines["chance"]
         said = _under_one(one.comparisons[0]) if len(one.comparisons) == 1 else _under_several(one)
-        said += "".join(_of_the_judge(x, one) for x in one.comparisons)
+        said = ". ".join([said, *_of_the_judges(one)])
         if (one.plain.entry.ci_low or 0) <= chance:
             said += ". Its plain score is not shown to beat chance, so it had little to lose"
         yield f"{name} {said}."
@@ -47,19 +47,27 @@ def _under_one(one: ConditionComparison) -> str:
     )
 
 
-def _of_the_judge(one: ConditionComparison, versions: Versions) -> str:
-    where = f" under {one.value}" if len(versions.comparisons) > 1 else ""
-    review, change = versions.under[one.value].entry.reviewed, one.reviewed
-    if review and change:
-        is_real = not change.ci_low <= 0 <= change.ci_high
-        return (
-            f". Corrected by {review.n:,} reviews, it scores {review.accuracy:.3f} "
-            f"[{review.ci_low:.3f}, {review.ci_high:.3f}]{where}: a change of "
-            f"{change.difference:+.3f} [{change.ci_low:+.3f}, {change.ci_high:+.3f}], which "
-            f"{'is real' if is_real else 'could be chance'}"
-        )
-    is_unaudited = any(warning.code == UNAUDITED for warning in one.warnings)
-    return f". The judge{where} is unaudited" if is_unaudited else ""
+def corrections(entry: Entry, name: str = "it", where: str = "") -> Iterator[str]:
+    """What reviews make of a row's accuracy, or of its seeds'."""
+    seeds = {f"{where} with seed {x.seed}": x.reviewed for x in entry.seeds}
+    for place, review in (seeds or {where: entry.reviewed}).items():
+        if review:
+            yield f"{review.basis}, {name} scores {review.estimate}{place}"
+
+
+def _of_the_judges(versions: Versions) -> Iterator[str]:
+    is_alone = len(versions.comparisons) == 1
+    for one in versions.comparisons:
+        entry = versions.under[one.value].entry
+        for said in corrections(entry, where="" if is_alone else f" under {one.value}"):
+            if change := one.reviewed:
+                verdict = "could be chance" if change.ci_low <= 0 <= change.ci_high else "is real"
+                interval = f"[{change.ci_low:+.3f}, {change.ci_high:+.3f}]"
+                said += f": a change of {change.difference:+.3f} {interval}, which {verdict}"
+            yield said
+    names = [x.value for x in versions.comparisons if any(y.code == UNAUDITED for y in x.warnings)]
+    if names:
+        yield "The judge is unaudited" + ("" if is_alone else f" under {' and '.join(names)}")
 
 
 def _under_several(versions: Versions) -> str:

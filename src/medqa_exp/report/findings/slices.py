@@ -27,6 +27,7 @@ class SliceScore:
     accuracy: float
     ci_low: float
     ci_high: float
+    warning_codes: list[str]
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,5 @@ def whole(board: Board, field: str) -> Slice:
 def _score(row: Row, mask: np.ndarray) -> SliceScore:
     entry, right = row.entry, row.card.right[mask]
     low, high = wilson_interval(right.sum(), len(right), 1 - ALPHA)
-    return SliceScore(
-        entry.run_id, entry.model, entry.protocol, entry.prompt, float(right.mean()), low, high
-    )
+    names = entry.run_id, entry.model, entry.protocol, entry.prompt
+    return SliceScore(*names, float(right.mean()), low, high, [x.code for x in entry.warnings])

@@ -163,6 +163,13 @@ def costs(board: Board, frontier: Frontier) -> Figure:
     return figure
 
 
+def add_note(figure: Figure, note: str) -> None:
+    """Below everything that is drawn."""
+    box, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
+    left, top = box.x0 / width, (box.y0 - 0.06) / height
+    figure.text(left, top, textwrap.fill(note, 90), va="top", size=7, style="italic")
+
+
 def _plain(axes: Axes) -> None:
     axes.tick_params(color=_GREY, which="both")
     axes.spines[["top", "right"]].set_visible(False)

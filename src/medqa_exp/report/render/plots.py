@@ -2,8 +2,8 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,15 +13,19 @@ from matplotlib.figure import Figure
 from medqa_exp.base.ordering import grouped
 from medqa_exp.report.build import BoardReport, Report
 from medqa_exp.report.render import figures, tables
-from medqa_exp.report.render.table import Estimate, Line
+from medqa_exp.report.render.table import Estimate, Line, one_line
 from medqa_exp.report.render.training import Chart, charts
+from medqa_exp.report.study.audits import REVIEWED
+from medqa_exp.report.study.boards import Board, Row
 from medqa_exp.tracking.naming import with_pool
+from medqa_exp.tracking.symptoms import UNAUDITED
 
 # Text stays text, in fonts that publishers take, and a dollar sign begins no formula.
 _STYLE: Any = {"font.size": 8, "pdf.fonttype": 42, "svg.fonttype": "none"}
 _STYLE |= {"text.parse_math": False, "text.usetex": False}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _MOST_CURVES = 8  # in one plot
+_MOST_NOTED = 3  # runs named under a plot
 
 
 @dataclass(frozen=True)
@@ -30,11 +34,14 @@ class Plot:
     draw: Callable[[], Figure]
     caption: str = ""  # only those with one go into a paper
     heading: str = ""  # of the page's section that shows it
+    note: str = ""  # drawn under it, since a plot travels without its report
 
     def as_bytes(self, kinds: Sequence[str], **options: Any) -> list[bytes]:
         contents = [io.BytesIO() for _ in kinds]
         with matplotlib.rc_context(_STYLE):
             figure = self.draw()
+            if self.note:
+                figures.add_note(figure, self.note)
             for kind, content in zip(kinds, contents, strict=True):
                 figure.savefig(content, format=kind, bbox_inches="tight", **options)
         return [content.getvalue() for content in contents]
@@ -66,7 +73,7 @@ def named_plots(report: Report) -> dict[str, Plot]:
 
 def _plots(report: Report) -> Iterator[Plot]:
     for one in report.boards:
-        yield from _forests(one)
+        yield from _noted(_forests(one), one.board, one.board.rows)
         yield from board_plots(one)
     for table in tables.several_exams(report.exam_table):
         if any(line.estimate for line in table.lines):
@@ -82,6 +89,22 @@ def curve_plot(chart: Chart, title: str = "") -> Plot:
 
 def board_plots(report: BoardReport) -> Iterator[Plot]:
     """Those that the page shows too."""
+    board = report.board
+    return _noted(_board_plots(report), board, [*board.rows, *board.conditioned])
+
+
+def _noted(plots: Iterable[Plot], board: Board, rows: Sequence[Row]) -> Iterator[Plot]:
+    """Say which of these rows a judge has read."""
+    said = []
+    for code, words in {UNAUDITED: "unaudited", REVIEWED: "before the reviews' correction"}.items():
+        entries = [x.entry for x in rows if any(y.code == code for y in x.entry.warnings)]
+        if names := [one_line(board.name_of(entry)) for entry in entries]:
+            more = f"; and {len(names) - _MOST_NOTED} more" if names[_MOST_NOTED:] else ""
+            said.append(f"As a judge read them, {words}: {'; '.join(names[:_MOST_NOTED])}{more}.")
+    return (replace(plot, note=" ".join(said)) for plot in plots)
+
+
+def _board_plots(report: BoardReport) -> Iterator[Plot]:
     stem, exam = _stem(report), _exam(report)
     if report.versions:
         caption = f"Plain accuracy, and its change under each condition ({exam})."

@@ -164,7 +164,14 @@ def paper_table(found: ExamTable) -> Table:
     title = ": ".join(filter(None, ["Accuracy by exam", ", ".join(shared)]))
     headers = [*shown, *columns]
     table = Table(
-        title, headers, lines, notes, range(len(shown)), plotted=len(headers) - 1, remarks=remarks
+        title,
+        headers,
+        lines,
+        notes,
+        range(len(shown)),
+        plotted=len(headers) - 1,
+        remarks=remarks,
+        kind="exams",
     )
     return table.with_shared_warnings()
 

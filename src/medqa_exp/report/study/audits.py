@@ -23,12 +23,17 @@ class Reviewed:
     ci_high: float
 
     @property
+    def basis(self) -> str:
+        return f"Corrected by {self.n:,} {'review' if self.n == 1 else 'reviews'}"
+
+    @property
+    def estimate(self) -> str:
+        return f"{self.accuracy:.3f} [{self.ci_low:.3f}, {self.ci_high:.3f}]"
+
+    @property
     def caveat(self) -> Caveat:
-        return Caveat.of(
-            REVIEWED,
-            f"Its accuracy is as the judge read it. Corrected by {self.n:,} reviews, it is "
-            f"{self.accuracy:.3f} [{self.ci_low:.3f}, {self.ci_high:.3f}].",
-        )
+        text = f"Its accuracy is as the judge read it. {self.basis}, it is {self.estimate}."
+        return Caveat.of(REVIEWED, text)
 
 
 @dataclass(frozen=True)

@@ -207,7 +207,7 @@ class Board:
         """The factors that tell its rows apart."""
         rows = [*self.rows, *self.conditioned]
         varying = [x for x in self.factors if len({row.levels[x].label for row in rows}) > 1]
-        return varying or ["model"]
+        return varying if set(varying) - SECOND_MODELS.keys() else ["model", *varying]
 
     @property
     def rivals(self) -> list[Row]:

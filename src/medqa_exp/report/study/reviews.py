@@ -8,6 +8,7 @@ from typing import Any
 
 from medqa_exp.base.caveats import warn
 from medqa_exp.base.errors import MedqaError
+from medqa_exp.base.process import silenced
 from medqa_exp.data.questions import folded
 from medqa_exp.data.readers.files import open_file
 from medqa_exp.data.readers.item_tables import ItemRow, by_item, plain_name
@@ -50,7 +51,29 @@ def with_reviews(answers: Mapping[str, Answers], paths: Sequence[Path]) -> dict[
     return {run: replace(one, reviews=found[run]) for run, one in answers.items()}
 
 
+def is_a_review(path: Path) -> bool:
+    """Whether it is a CSV with a review's columns, filled in or not."""
+    if path.suffix.lower() != ".csv":
+        return False
+    try:
+        with silenced("medqa_exp"):
+            rows = by_item(open_file(path, "", None, fewest_columns=2).read(), _has_right)
+    except MedqaError:
+        return False
+    return any(row.value for row in rows)
+
+
+def _has_right(record: dict[str, Any]) -> bool:
+    return "right" in _by_name(record)
+
+
+def _by_name(record: dict[str, Any]) -> dict[str, Any]:
+    return {plain_name(name).rstrip("?"): value for name, value in record.items()}
+
+
 def _filled_rows(file: FileRows) -> Rows:
+    if not any(row.value for row in by_item(file, _has_right)):
+        raise MedqaError(f"{file.source} needs rows with a column right, which holds yes or no.")
     every = by_item(file, _verdict)
     rows = [ItemRow(x.number, x.item_id, x.item_hash, x.value) for x in every if x.value]
     if not rows:
@@ -58,14 +81,14 @@ def _filled_rows(file: FileRows) -> Rows:
     if skipped := sum(not row.value and row.number < rows[-1].number for row in every):
         warn(
             "skipped_reviews",
-            f"{file.source} skips {skipped:,} rows before its last verdict. The correction holds "
-            "if that was by chance, and not if they were the hard ones.",
+            f"{file.source} has {skipped:,} rows without a verdict above its last one. That is "
+            "harmless if you sorted the file. If hard ones were skipped, the correction is biased.",
         )
     return rows
 
 
 def _verdict(record: dict[str, Any]) -> _Verdict | None:
-    cells = {plain_name(name).rstrip("?"): value for name, value in record.items()}
+    cells = _by_name(record)
     if is_blank(cells.get("right")):
         return None
     word = folded(as_text("right", cells["right"])).rstrip(".!\ufe0f")
