@@ -7,6 +7,7 @@ from scripted_server import ask, command, scripted
 from studies import board_of, report_in, rows
 
 from medqa_exp import MedqaError, evaluate
+from medqa_exp.tracking.upgrade import lacks_its_first_turn
 
 PRICES = {"model.price_prompt": 0.15, "model.price_generated": 0.6}
 
@@ -69,9 +70,21 @@ def test_a_new_price_needs_no_new_reply(store):
         keys = {"model_revision": "1", "model_price_generated": 10, "resume": True}
         first, second = (ask(server, track=True, model_price_prompt=x, **keys) for x in (1, 2))
     assert (first.tags["identity"], len(server.bodies)) == (second.tags["identity"], 8)
+    assert (second.tags["served_as"], second.tags["scored_ms"]) == ("m-1", str(first.started_ms))
     costs = [8 * (50 * price + 3 * 10) / 1e6 for price in (1, 2)]
     assert [first.metrics["cost"], second.metrics["cost"]] == pytest.approx(costs)
     assert [x["cost"] for x in rows(report_in(".")["boards"][0])] == pytest.approx(costs[1:])
+
+
+def test_a_challenge_costs_both_its_turns():
+    with scripted() as server:
+        keys = {"model.id": "m", "model.base_url": server.url} | PRICES
+        groups = {"dataset": "demo", "subset": "smoke", "condition": "challenge", "track": False}
+        result = evaluate("openai", "generate", overrides=keys, **groups)
+    assert len(server.bodies) == 16
+    assert result.metrics["cost"] == pytest.approx(16 * (50 * 0.15 + 3 * 0.6) / 1e6)
+    older = {name: x for name, x in result.metrics.items() if "first_turn" not in name}
+    assert [lacks_its_first_turn(result.setup, x) for x in (older, result.metrics)] == [True, False]
 
 
 def test_in_a_sweep_each_price_goes_with_its_model(store):

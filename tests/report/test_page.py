@@ -238,6 +238,7 @@ def test_a_phone_shows_the_questions_the_plots_and_which_run_is_which(visit):
     page = visit("declining", 390)
     assert page.locator(".found .start").first.bounding_box()["width"] > 300
     assert [x.is_visible() for x in page.locator(".board circle").all()] == [True] * 2
+    assert page.locator(".board .aside").first.locator("td[data-label]:visible").count() == 2
     *_, first, second = page.get_by_label("Right").locator("option").all_inner_texts()
     assert first[:30] != second[:30]
 

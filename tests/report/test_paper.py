@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from examinees import exam, judges, speaks, with_judge
 from helpers import need, run
-from scripted_server import scripted
+from scripted_server import ask, chat, error, scripted
 from studies import HOSTILE, report_in, report_of
 
 from medqa_exp import evaluate
@@ -58,7 +58,7 @@ def test_a_served_and_judged_study_says_what_was_sent():
         plain = plain.replace(f"<{name} option>", f"drug 7.{n}")
     assert {x.replace("<question>", "Case 7: which drug is best?") for x in (plain, free)} <= sent
     for words in (
-        "sampled at temperature 0.7, for at most 32 tokens",
+        "sampling at temperature 0.7, for at most 32 tokens",
         "3 samples voted",
         "The server named it m-1.",
         "at 2 for a million prompt tokens, and 8 for",
@@ -70,6 +70,19 @@ def test_a_served_and_judged_study_says_what_was_sent():
         Path("paper", name).write_bytes(content)
     printed, overfull = compiled("paper")
     assert (printed.count("unaudited") >= 3, overfull) == (True, [])
+
+
+def test_it_says_what_a_server_refused_and_keeps_private_things_out():
+    def answer(body):
+        return (
+            error(400, "Unsupported parameter: temperature") if "temperature" in body else chat("B")
+        )
+
+    with scripted(answer) as server:
+        text = draft(ask(server, model_extra_body={"top_p": 0.5, "user": "someone"}))
+    assert "The server refuses a temperature" in text
+    assert "We asked for greedy decoding" in text
+    assert [x in text for x in ("top_p = 0.5", "someone", "127.0.0.1")] == [True, False, False]
 
 
 def test_it_holds_what_was_recorded_and_nothing_that_was_not_done(tiny):
@@ -96,14 +109,17 @@ def test_the_dates_are_the_runs(study):
     assert "exact McNemar" in text
 
 
-@pytest.mark.parametrize(("flag", "file"), [("--methods", "m.md"), ("--paper", "p/methods.tex")])
+@pytest.mark.parametrize(
+    ("flag", "file"),
+    [("--methods", "m.md"), ("--paper", "p/methods.tex"), ("--paper", "p/figure-1.pdf")],
+)
 def test_a_draft_is_renewed_until_somebody_has_edited_it(study, flag, file):
     path, words = Path(file).absolute(), [flag, Path(Path(file).parts[0]).absolute()]
-    report_in(study[0], "--experiment", "other", *words)
-    first = path.read_text()
+    report_in(study[0], "--prompt", "reference", "--model", "b/checkpoint-500", *words)
+    first = path.read_bytes()
     report_in(study[0], "--prompt", "numbers", "--model", "b/checkpoint-500", *words)
-    assert path.read_text() != first
-    path.write_text(edited := path.read_text().replace("Authors, add", "We", 1))
+    assert path.read_bytes() != first
+    path.write_bytes(edited := path.read_bytes().replace(b"a", b"b", 1))
     with chdir(study[0]), pytest.raises(SystemExit, match="has been edited"):
-        report_in(".", "--experiment", "other", *words)
-    assert path.read_text() == edited
+        report_in(".", "--prompt", "numbers", *words)
+    assert path.read_bytes() == edited

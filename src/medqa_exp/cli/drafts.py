@@ -5,14 +5,16 @@ from pathlib import Path
 
 from medqa_exp.base.errors import MedqaError
 
-_SEALS = {".tex": "% unedited: {}\n"}
+_SEALS = dict.fromkeys((".tex", ".pdf"), "% unedited: {}\n")
 _USUAL_SEAL = "<!-- unedited: {} -->\n"
 
 
 def sealed(path: Path, content: bytes) -> bytes:
     """The content with a last line that is its hash. Refuses to replace an edited file."""
     if path.expanduser().is_file():
-        earlier = path.expanduser().read_bytes().replace(b"\r\n", b"\n")
+        earlier = path.expanduser().read_bytes()
+        if path.suffix != ".pdf":  # Git may have changed a text's line ends
+            earlier = earlier.replace(b"\r\n", b"\n")
         body = earlier[: earlier.rstrip(b"\n").rfind(b"\n") + 1]
         if earlier.strip() and earlier != _with_seal(path, body):
             raise MedqaError(

@@ -140,7 +140,7 @@ def _files(report: Report, arguments: argparse.Namespace) -> Iterator[tuple[Path
         yield path, sealed(path, methods_as_markdown(report).encode(errors="replace"))
     for name, content in paper_files(report).items() if arguments.paper else ():
         path = arguments.paper / name
-        yield path, sealed(path, content) if path.suffix == ".tex" else content
+        yield path, sealed(path, content)
     if arguments.plots:
         from medqa_exp.report.render.plots import as_plots
 

@@ -15,6 +15,7 @@ from medqa_exp.conditions import Asking
 from medqa_exp.config.schema import ConditionSettings, Settings
 from medqa_exp.data.questions import LETTERS, Item, Question, folded, letters_of
 from medqa_exp.data.subset import Exam
+from medqa_exp.metrics.cost import FIRST_TURN, KINDS
 from medqa_exp.metrics.scored import Scored
 
 if TYPE_CHECKING:
@@ -80,13 +81,14 @@ def scores_under(shown: Shown, model: CachedModel, run: Callable[[list[Item]], S
             f"The file of {model.name} has no item_hash to show that it was answered under "
             f"{shown.name}. If its letters mean the exam's own options, use condition=declared."
         )
+    spent: dict[str, float] = {}
     if shown.has_second_turn and not model.saved:
-        questions = _with_first_replies(shown, run)
+        questions, spent = _with_first_replies(shown, run)
     scored = run([question.item for question in questions])
     replies = list(_noted(scored.replies, questions, shown.name))
     if scored.item_ids is not None:
         questions = replace(shown, questions=questions).among(scored.item_ids)
-    details, metrics = dict(scored.details), dict(scored.metrics)
+    details, metrics = dict(scored.details), {**scored.metrics, **spent}
     if any(suggested := [_suggested(question.item) for question in questions]):
         details["suggested"] = suggested
     if any(question.item.passages for question in questions):
@@ -135,7 +137,10 @@ def _places(plain: Sequence[str], shown: Sequence[str]) -> tuple[int | None, ...
     return tuple(map(places.get, range(len(shown))))
 
 
-def _with_first_replies(shown: Shown, run: Callable[[list[Item]], Scored]) -> list[Question]:
+def _with_first_replies(
+    shown: Shown, run: Callable[[list[Item]], Scored]
+) -> tuple[list[Question], dict[str, float]]:
+    """The questions for the second turn, and the tokens of the first."""
     with silenced("medqa_exp"):  # these are the plain run's replies, and so are their warnings
         first = run([question.item.plain for question in shown.questions])
     if not first.replies:
@@ -146,7 +151,8 @@ def _with_first_replies(shown: Shown, run: Callable[[list[Item]], Scored]) -> li
         raise Unsupported(
             f"After the first replies, {shown.name} applies to none of the questions."
         )
-    return questions
+    names = (f"tokens_{kind}{role}" for kind in KINDS for role in ("", "_judge"))
+    return questions, {x + FIRST_TURN: first.metrics[x] for x in names if x in first.metrics}
 
 
 def _suggested(item: Item, sample: int = 0) -> str | None:

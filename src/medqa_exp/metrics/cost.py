@@ -6,14 +6,15 @@ from medqa_exp.base.caveats import warn
 from medqa_exp.config.schema import ModelSettings
 
 KINDS = ("prompt", "generated")
+FIRST_TURN = "_first_turn"  # ends the names of a challenge's counts before its second turn
 
 
 def tokens(metrics: Mapping[str, float], kind: str, role: str = "model") -> float | None:
-    """None if they are unknown. The model's include its reasoning for its examples."""
-    if role != "model":
-        return metrics.get(f"tokens_{kind}_{role}")
-    own = metrics.get(f"tokens_{kind}")
-    return None if own is None else own + metrics.get(f"tokens_{kind}_examples", 0)
+    """None if they are unknown. They include any first turn, and reasoning for examples."""
+    name = f"tokens_{kind}" if role == "model" else f"tokens_{kind}_{role}"
+    if name not in metrics:
+        return None
+    return sum(metrics.get(name + part, 0) for part in ("", FIRST_TURN, "_examples"))
 
 
 def costs(metrics: Mapping[str, float], models: Mapping[str, ModelSettings]) -> dict[str, float]:

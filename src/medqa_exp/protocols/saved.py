@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from medqa_exp.base.caveats import warn
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.overrides import as_typed
 from medqa_exp.data.layout.fields import leaf
@@ -81,6 +82,12 @@ def _its_own_columns(
             columns["confidence"] = [some[0].row.confidence for some in rows]
     elif "confidence" in saved.columns:
         raise MedqaError("model.columns.confidence needs one row a question, and there are more.")
+    elif any(one.row.confidence is not None for some in rows for one in some):
+        warn(
+            "confidence_from_votes",
+            "Its questions have several rows, so their vote gives the confidence, and the file's "
+            "own is not read.",
+        )
     return columns
 
 

@@ -87,6 +87,8 @@ class Recording:
             if warning in earlier.scoring["warnings"]:
                 warn(warning.code, warning)
         tags = {"engine": "resume", "device": earlier.tags.get("device")}
+        tags |= {name: x for name, x in earlier.tags.items() if name.startswith("served_as")}
+        tags["scored_ms"] = earlier.tags.get("scored_ms", str(earlier.started_ms))
         result.tags |= legal_texts(tags | {"scores_from": earlier.mlflow_run_id})
         folder = earlier.scoring.get("replies_in")
         if folder and not earlier.replies:

@@ -50,7 +50,10 @@ class EarlierRuns:
         strict = [role for role, info in infos.items() if not info.is_router]
         runs = [x for x in self.runs if not any(x.setup[y].value(f"{y}.router") for y in strict)]
         stamps = stamps_of(infos).items()
-        return next((x for x in self._whole(runs) if stamps <= x.scoring.items()), None)
+        whole = (
+            x for x in self._whole(runs) if not upgrade.lacks_its_first_turn(x.setup, x.metrics)
+        )
+        return next((x for x in whole if stamps <= x.scoring.items()), None)
 
     def equal_to(self, result: Result) -> Result | None:
         """One that says all that this result says, so that the result needs no run of its own."""

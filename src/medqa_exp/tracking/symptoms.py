@@ -28,8 +28,10 @@ def symptoms(metrics: Mapping[str, float], setup: Setup) -> Iterator[Caveat]:
         )
     if count := metrics.get("n_unanswered", 0) - metrics.get("n_no_option", 0):
         said = f"{count:.0f} test questions got no answer, and count as wrong."
+        if count == 1:
+            said = "1 test question got no answer, and counts as wrong."
         if declined := metrics.get("n_declined"):
-            said += f" It declined {declined:.0f} of them."
+            said += f" The model declined {declined:.0f}."
         if _MANY_DECLINED <= count / metrics["n_test"] < 1:
             among = metrics["accuracy"] / coverage_in(metrics)
             said += f" It is right on {among:.3f} of those that it answered."

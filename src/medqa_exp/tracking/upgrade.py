@@ -247,3 +247,10 @@ def _value(text: str) -> Any:
             if str(number(text)) == text:
                 return number(text)
     return _WORDS.get(text, text)
+
+
+def lacks_its_first_turn(setup: Setup, metrics: Mapping[str, float]) -> bool:
+    """A challenge once counted only its second turn's tokens, which would give a wrong cost."""
+    is_a_challenge = setup["condition"].value("condition_class") == "Challenge"
+    is_counted = "tokens_prompt" in metrics and not setup["model"].is_made_elsewhere
+    return is_a_challenge and is_counted and "tokens_prompt_first_turn" not in metrics

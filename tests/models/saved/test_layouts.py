@@ -131,6 +131,13 @@ def test_numbers_as_spreadsheets_write_them(cells, confidences, tokens):
     lines = sorted(result.predictions, key=lambda line: line["item_id"])
     assert [line.get("confidence") for line in lines] == confidences
     assert result.metrics.get("tokens_prompt") == tokens
+    assert any("are no confidence" in x for x in result.warnings) == (None in confidences)
+
+
+def test_confidences_on_two_scales_are_refused():
+    rows = [[x, "A", y] for x, y in zip(IDS, [0.54, 90, 80, 70], strict=False)]
+    with refused("mixes confidences up to 1 with others up to 100"):
+        read_as(write_csv("a.csv", [["item_id", "reply", "confidence"], *rows]), "saved")
 
 
 @pytest.mark.parametrize("write", [write_json, lambda rows: write_csv("a.csv", rows)])

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+_FEW = 0.02  # of a column
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.' ]\d{3})+")
 
 
@@ -28,6 +29,13 @@ def whole_number_in(value: Any) -> int | None:
 def count_in(value: Any) -> int | None:
     count = whole_number_in(value)
     return count if count is not None and count >= 0 else None
+
+
+def mixes_scales(values: Sequence[Any]) -> bool:
+    """Whether many confidences look like shares, and many like percentages."""
+    given = [(x, "%" in str(value)) for value in values if (x := number_in(value)) is not None]
+    shares = sum(0 < x < 1 and not has_sign for x, has_sign in given)
+    return min(shares, sum(10 < x <= 100 for x, _ in given)) > _FEW * len(given)
 
 
 def confidences_in(values: Sequence[Any]) -> list[float | None]:

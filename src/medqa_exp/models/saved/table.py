@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from medqa_exp.base.caveats import warn
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.base.ordering import first_few
 from medqa_exp.data.layout.fields import Record, is_empty, leaf
@@ -29,7 +30,7 @@ from medqa_exp.models.saved.names import (
     VERDICT_WORDS,
     names_the_key,
 )
-from medqa_exp.models.saved.numbers import confidences_in, count_in
+from medqa_exp.models.saved.numbers import confidences_in, count_in, mixes_scales
 from medqa_exp.models.saved.rows import SavedFile, SavedRow
 
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens")
@@ -93,7 +94,7 @@ def _numbers(
     for role, name in layout.numbers.items():
         cells = [record.get(name) for record in records]
         values: list[Any] = (
-            confidences_in(cells) if role == "confidence" else [*map(count_in, cells)]
+            _confidences(source, name, cells) if role == "confidence" else [*map(count_in, cells)]
         )
         if any(value is not None for value in values):
             found[role] = values
@@ -103,6 +104,19 @@ def _numbers(
                 f"{source}: {name!r}, which model.columns.{role} names, holds no {kind}."
             )
     return found
+
+
+def _confidences(source: str, name: str, cells: Sequence[Any]) -> list[float | None]:
+    if mixes_scales(cells):
+        raise MedqaError(
+            f"{source}: {name!r} mixes confidences up to 1 with others up to 100. Put them on one "
+            "scale, or leave them unread with 'model.columns.confidence=[]'."
+        )
+    values = confidences_in(cells)
+    if lost := sum(x is None and not is_empty(y) for x, y in zip(values, cells, strict=True)):
+        said = f"{lost:,} cells of {name!r} are no confidence from 0 to 1 or to 100"
+        warn("no_confidence", f"{said}, and are not read.")
+    return values
 
 
 def _row(place: str, record: Record, layout: Layout, numbers: Mapping[str, Any]) -> SavedRow:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from medqa_exp.base.ordering import grouped
+from medqa_exp.config.schema import SECOND_MODELS
 from medqa_exp.metrics.cost import KINDS, tokens
 from medqa_exp.report.build import Report
 from medqa_exp.report.methods.blocks import Block, ForAuthors, Paragraph, Ran, counted, listed
@@ -81,8 +82,8 @@ def _slices(report: Report) -> Iterator[str]:
 def _confidence(report: Report) -> Iterator[str]:
     if sources := [x.source for one in report.boards for x in one.confidences if x.source]:
         yield (
-            f"An answer's confidence was {listed(_SOURCES[x] for x in sources)}. Over the answered "
-            "questions, we report its AUROC with DeLong's interval, the area under the "
+            f"An answer's confidence was {listed(_SOURCES[x] for x in sources)}. Over the answers "
+            "that have one, we report its AUROC with DeLong's interval, the area under the "
             "risk-coverage curve, and the calibration error in ten bins of equal mass. Equal "
             "confidences were treated alike throughout."
         )
@@ -96,10 +97,11 @@ def _choice(report: Report) -> Iterator[str]:
 def software(runs: Sequence[Ran]) -> Iterator[Block]:
     said = []
     live = [one.run for one in runs if not one.is_saved]
-    if devices := [run.tags["device"] for run in live if "device" in run.tags]:
+    tags = ["device", *(f"device_{role}" for role in SECOND_MODELS)]
+    if devices := [run.tags[tag] for run in live for tag in tags if tag in run.tags]:
         said.append(f"Local models ran on the device {listed(devices)}.")
     if seconds := round(sum(run.metrics.get("seconds_model", 0) for run in live)):
-        said.append(f"The models worked for {seconds:,} s, apart from cached answers.")
+        said.append(f"The models under test worked for {seconds:,} s, apart from cached answers.")
     counts = [[tokens(one.run.metrics, kind) for kind in KINDS] for one in runs]
     if known := [pair for pair in counts if None not in pair]:
         read, written = (sum(pair[n] or 0 for pair in known) for n in (0, 1))

@@ -1,5 +1,6 @@
 """The draft's paragraphs on the questions and on the models."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import PurePath
@@ -21,6 +22,8 @@ _OVERLAP = {
     "unknown": "Whether it was trained on these data is unknown",
 }
 _MOST_SUBJECTS = 8
+_PUBLIC_HOST = re.compile(r"[\w.-]+\.(?!(local|localhost|internal|lan|corp|home|arpa)$)[a-z]+")
+_OF_THE_ACCOUNT = ("user", "metadata", "safety_identifier")
 
 
 def data(report: Report) -> Iterator[Block]:
@@ -111,11 +114,13 @@ def _model(role: str, runs: Sequence[StoredRun]) -> Iterator[str]:
     yield _served(model, role) if model.value(f"{role}.base_url") else _local(model, role)
     if names := [run.tags[x] for run in runs if (x := f"served_as{suffix}") in run.tags]:
         yield f"The server named it {listed(names)}."
-    days = sorted({datetime.fromtimestamp(x.started_ms / 1000, UTC).date() for x in runs})
+    times = (int(run.tags.get("scored_ms", run.started_ms)) for run in runs)
+    days = sorted({datetime.fromtimestamp(ms / 1000, UTC).date() for ms in times})
     when = f"on {days[0]}" if len(days) == 1 else f"from {days[0]} to {days[-1]}"
     is_cached = any(x.metrics.get(f"n_cached{suffix}") or "scores_from" in x.tags for x in runs)
-    older = ", in part from cached answers that may be older" if is_cached else ""
-    yield f"It ran {when} (UTC){older}."
+    yield f"It ran {when} (UTC)."
+    if is_cached:
+        yield "Some or all of its answers were reused, and may be older."
     if role == "model":
         for same in grouped(runs, lambda run: run.tags["training_overlap"]):
             exams = f" ({listed(x.setup['exam'].name for x in same)})" if same != runs else ""
@@ -123,13 +128,15 @@ def _model(role: str, runs: Sequence[StoredRun]) -> Iterator[str]:
 
 
 def _served(model: Component, role: str) -> str:
-    host = urlsplit(model.value(f"{role}.base_url")).hostname or "an address from a variable"
-    said = (
-        f"It was asked as {model.value(f'{role}.id')} through an OpenAI-compatible server at {host}"
-    )
+    """A paper has no use for a private address, an account's name or a secret's variable."""
+    said = f"It was asked as {model.value(f'{role}.id')} through an OpenAI-compatible server"
+    if _PUBLIC_HOST.fullmatch(host := urlsplit(model.value(f"{role}.base_url")).hostname or ""):
+        said += f" at {host}"
     if revision := model.value(f"{role}.revision"):
         said += f", whose weights we call {revision}"
-    if extra := model.value(f"{role}.extra_body"):
+    if isinstance(extra := model.value(f"{role}.extra_body"), dict):
+        extra = {k: x for k, x in extra.items() if k not in _OF_THE_ACCOUNT and "${" not in str(x)}
+    if extra:
         said += f", with the further fields {_pairs(extra) if isinstance(extra, dict) else extra}"
     return f"{said}."
 

@@ -87,10 +87,17 @@ def _protocol(same: Sequence[Ran]) -> Iterator[str]:
             yield f"Its settings were {listed(f'{key} = {x}' for key, x in keys.items())}."
         return
     seeds = listed(sorted(x.run.setup["protocol"].value("protocol.seed", 0) for x in same))
-    how = f"sampled at temperature {keys['temperature']}" if keys["temperature"] else "greedy"
-    yield f"Decoding was {how}, for at most {counted(keys['max_new_tokens'], 'token')}."
+    how = (
+        f"sampling at temperature {keys['temperature']}"
+        if keys["temperature"]
+        else "greedy decoding"
+    )
+    yield f"We asked for {how}, for at most {counted(keys['max_new_tokens'], 'token')}."
     if "seed" in keys:
         yield f"The seed was {seeds}."
+    noted = [(x, y.row.entry.model) for y in same for x in y.answers.warnings if x.code == "reply"]
+    for alike in grouped(noted, lambda pair: pair[0]):
+        yield f"For {listed(model for _, model in alike)}: {alike[0][0]}"
     if keys["samples"] > 1:
         yield f"{keys['samples']} samples voted, and a tie went to the earliest option."
     if keys.get("shuffle"):

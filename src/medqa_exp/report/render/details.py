@@ -2,22 +2,27 @@
 
 from collections.abc import Iterator
 
+from medqa_exp.base.caveats import Caveat
 from medqa_exp.report.build import BoardReport
 from medqa_exp.report.findings.suspects import strong_accuracy
 from medqa_exp.report.render.table import Estimate, Line, Table
+from medqa_exp.report.study.audits import REVIEWED
+from medqa_exp.report.study.boards import Board
+from medqa_exp.tracking.symptoms import UNAUDITED
 
 _MOST_SUSPECTS = 25
 _CONFIDENCE = (
     "AUROC is the chance that a right answer has a higher confidence than a wrong one, with "
     "DeLong's interval. AURC is the mean error rate over the surest 1, 2, ... answers, and ECE the "
-    "calibration error in ten bins of equal mass. Lower is better for both."
+    "calibration error in ten bins of equal mass. Lower is better for both. They are over the n "
+    "answers that have a confidence."
 )
 _COVERAGE = "Coverage is the share of the questions that got an answer."
 
 
 def confidence_tables(report: BoardReport) -> Iterator[Table]:
     """With the columns that say something about these runs."""
-    found, lines = report.confidences, []
+    found, lines, of_judges = report.confidences, [], _of_judges(report.board)
     has_gaps, has_values = any(x.coverage < 1 for x in found), any(x.source for x in found)
     for one in found:
         cells = [one.name]
@@ -28,8 +33,12 @@ def confidence_tables(report: BoardReport) -> Iterator[Table]:
             area = "–"
             if one.auroc is not None:
                 area = Estimate("", one.auroc, one.auroc_ci_low, one.auroc_ci_high).text()
-            cells += [one.source or "–", area, *map(_share, (one.aurc, one.ece))]
-        lines.append(Line(cells))
+            cells += [
+                f"{one.source}, n = {one.n:,}" if one.source else "–",
+                area,
+                *map(_share, (one.aurc, one.ece)),
+            ]
+        lines.append(Line(cells, of_judges[one.run_id], run_id=one.run_id))
     headers, notes = ["run"], []
     if has_gaps:
         headers += ["coverage", "declined", "right if answered [95% CI]"]
@@ -42,10 +51,12 @@ def confidence_tables(report: BoardReport) -> Iterator[Table]:
 
 
 def cost_tables(report: BoardReport) -> Iterator[Table]:
-    board, frontier = report.board, report.frontier
+    board, frontier, of_judges = report.board, report.frontier, _of_judges(report.board)
     entries = [x for x in board.entries if (x.tokens_prompt, x.tokens_generated) != (None, None)]
     headers = ["run", "accuracy", "prompt tokens", "generated tokens"]
-    notes = ["Tokens are summed over the run's questions, samples and reasoning for examples."]
+    notes = [
+        "Tokens are summed over the run's questions, samples, turns and reasoning for examples."
+    ]
     if is_priced := any(entry.cost is not None for entry in entries):
         headers.append("cost")
         notes.append("The cost is in the currency of the prices that were given.")
@@ -66,11 +77,20 @@ def cost_tables(report: BoardReport) -> Iterator[Table]:
         if frontier:
             verdict = "yes" if entry.run_id in frontier.unbeaten else "no"
             cells.append(verdict if entry.run_id in frontier.spent else "–")
-        lines.append(Line(cells))
+        lines.append(Line(cells, of_judges[entry.run_id], run_id=entry.run_id))
     if lines:
         yield Table(
             "Tokens and cost" if is_priced else "Tokens", headers, lines, notes, kind="details"
         )
+
+
+def _of_judges(board: Board) -> dict[str, list[Caveat]]:
+    """By run id, the warnings that go wherever a judged figure stands."""
+    return {
+        run.id: [x for x in row.entry.warnings if x.code in (UNAUDITED, REVIEWED)]
+        for row in (*board.rows, *board.conditioned)
+        for run in row.runs
+    }
 
 
 def money(amount: float | None) -> str:
