@@ -89,6 +89,18 @@ def test_a_ranking_goes_on_beyond_its_first_places():
     assert {frozenset(examples_in(x)) for x in bodies if asked(x)[0] in TEST} == {frozenset(far)}
 
 
+def test_a_limit_that_cuts_off_the_reasoning_stops_the_search_early():
+    cases = []
+
+    def rambles(body):
+        cases.append(asked(body)[0])
+        return chat("Step 1: the patient", "length")
+
+    with pytest.raises(MedqaError, match=r"were cut off.*Raise protocol\.max_new_tokens"):
+        medprompt(rambles)
+    assert 40 <= len(cases) < len(TRAIN)
+
+
 def solves_only(cases, body):
     case, mark = asked(body)[0], knows(body)["choices"][0]["message"]["content"]
     return chat(f"I see {case}.\nFinal answer: {mark}" if case in cases else "No idea, sorry.")

@@ -8,7 +8,9 @@ from medqa_exp.base.caveats import warn
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.data.questions import Question
 from medqa_exp.metrics.scored import Scored
+from medqa_exp.models.capabilities import Reply
 
+_ENOUGH, _MOSTLY = 40, 0.8  # replies to judge by, and a share of them
 Example = tuple[Question, str]  # with the reply that the model's turn shows
 Solve = Callable[[Sequence[Question]], list[str | None]]
 
@@ -18,6 +20,17 @@ def refuse_too_few(train: Sequence[Question], shots: int) -> None:
         raise MedqaError(
             f"protocol.shots is {shots}, but the train subset has {len(train)} questions. "
             "Lower it, or raise subset.n_train."
+        )
+
+
+def refuse_unfinished(reasoning: Sequence[Reply]) -> None:
+    """A cut-off reply is no example, so the search would pay for the whole train subset."""
+    cut = sum(reply.finish_reason == "length" for reply in reasoning)
+    if len(reasoning) >= _ENOUGH and cut > _MOSTLY * len(reasoning):
+        raise MedqaError(
+            f"{cut} of the model's {len(reasoning)} replies to train questions were cut off, and "
+            "cannot be examples. Raise protocol.max_new_tokens, or give the examples reasoning in "
+            "dataset.columns.explanation."
         )
 
 

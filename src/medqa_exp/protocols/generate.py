@@ -21,7 +21,13 @@ from medqa_exp.metrics.scored import Scored
 from medqa_exp.models.capabilities import GENERATE, Reply, tokens_of
 from medqa_exp.models.silence import refuse_silence
 from medqa_exp.prompts import Prompt, ReplyRequest
-from medqa_exp.protocols.examples import Example, refuse_too_few, solved_in, with_shots
+from medqa_exp.protocols.examples import (
+    Example,
+    refuse_too_few,
+    refuse_unfinished,
+    solved_in,
+    with_shots,
+)
 from medqa_exp.protocols.judging import judged
 from medqa_exp.protocols.nearest import nearest_first
 from medqa_exp.protocols.samples import (
@@ -338,6 +344,7 @@ class ChainOfThought(Generate):
             requests = [plain._request(prompt, one.item, 0) for one in own]
             replies = model.generate(requests, is_silent=partial(_says_nothing, prompt))
             reasoning += replies
+            refuse_unfinished(reasoning)
             for one, reply in zip(own, replies, strict=True):
                 sample = Sample.of(reply, one.item, prompt.marks_of(one.item))
                 is_right = sample.option == one.answer and not sample.is_cut_off

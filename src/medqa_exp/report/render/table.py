@@ -80,6 +80,7 @@ class Table:
         "details",
         "slices",
         "slice tests",
+        "exams",
         "other",
     ] = "other"
 
