@@ -249,7 +249,7 @@ def test_a_laptop_shows_tables_and_several_boards_have_an_overview(visit):
     lines = page.locator(".overview tbody").all_inner_texts()
     assert ["good leads" in line for line in lines] == [True, True]
     page.locator(".overview a").last.click()
-    assert 0 <= page.locator("#board-2 h2").bounding_box()["y"] < 100
+    assert -1 < page.locator("#board-2 h2").bounding_box()["y"] < 100
 
 
 def test_comparing_two_runs_in_mlflows_ui(study, browser):

@@ -179,6 +179,6 @@ def test_settings_that_are_refused(served, key, value, message):
 def test_the_report_spells_out_a_served_revision(served, store, capsys):
     for revision in ("2026-12-01", "2026-12-24", None):
         ask(served, track=True, model_revision=revision)
-    report.main(["--no-comparisons"])
+    report.main(["--no-comparisons", "--all"])
     rows = re.findall(r"\d +m \[model_revision=(\S+)\] +(\S+)", capsys.readouterr().out)
     assert sorted(rows) == [(x, x) for x in ("2026-12-01", "2026-12-24", "unpinned")]
