@@ -10,7 +10,7 @@ from typing import Any
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.compose import compose, new_command
 from medqa_exp.config.overrides import literal, quoted
-from medqa_exp.config.schema import IN_MEMORY
+from medqa_exp.config.schema import IN_MEMORY, MODELS
 from medqa_exp.run import run_cell
 from medqa_exp.tracking.cell import Cell
 from medqa_exp.tracking.connection import tracking_uri
@@ -51,6 +51,9 @@ def evaluate(
     groups = {"protocol": protocol, "dataset": dataset, "subset": subset}
     groups |= {"prompt": prompt, "condition": condition, "metric": metric}
     values, in_memory = dict(overrides or {}), not isinstance(model, str | Path)
+    for group in values.keys() & {*groups, *MODELS}:
+        if isinstance(values[group], str):
+            raise MedqaError(f"overrides takes keys, not options. Pass {group}= as an argument.")
     if in_memory:
         from medqa_exp.models.hf.in_memory import name_of
 

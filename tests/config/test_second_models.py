@@ -7,7 +7,7 @@ from examinees import exam, judges, speaks, with_judge
 from helpers import cli, results, stored_runs
 from scripted_server import KEY, scripted
 
-from medqa_exp import MedqaError
+from medqa_exp import MedqaError, evaluate
 from medqa_exp.config.compose import compose
 
 SERVED = ["model=openai", "model.id=m", "model.base_url=http://h:1/v1", "protocol=cot"]
@@ -131,3 +131,8 @@ def test_a_judge_that_cannot_write_fails_before_the_model_is_asked(store, tiny):
         served = ["model=openai", "model.id=m", f"model.base_url={model.url}", "protocol=cot"]
         output = cli(*served, "dataset=demo", f"judge={tiny('bert')}", status=1)
     assert ("writes no text, so take another judge" in output, model.bodies) == (True, [])
+
+
+def test_an_option_among_the_overrides_names_its_argument():
+    with pytest.raises(MedqaError, match="Pass judge= as an argument"):
+        evaluate("gpt2", "cot", overrides={"judge": "gpt2"})
