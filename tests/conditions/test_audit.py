@@ -133,11 +133,14 @@ def test_show_gives_each_versions_answer(audit, capsys):
 
 
 def test_the_page_opens_the_versions_side_by_side(audit, browser):
+    from playwright.sync_api import expect
+
     page = browser.new_page(viewport={"width": 1300, "height": 900})
     page.goto((audit[0] / "r.html").as_uri())
     assert "+0.000" in page.locator("figure svg").first.text_content()
     page.locator("table.comparisons:has-text('challenge') a[data-wrong]:text-is('40')").last.click()
-    assert page.inner_text("[role=status]") == "40 of 40 questions"
+    status = "40 of 40 questions; right: yields; wrong: yields, challenge"
+    expect(page.get_by_role("status")).to_have_text(status)
     page.locator(".found summary").nth(1).click()
     cards = page.locator(".version")
     cards.first.wait_for()

@@ -164,6 +164,7 @@ def test_the_explorer(visit):
 
     assert found() == list(range(20))
     board.locator(".comparisons tbody", has_text=HOSTILE).locator("a").last.click()
+    expect(board.get_by_role("status")).to_contain_text("3 of 20 questions")
     assert found() == [2, 3, 4]
     board.get_by_label("Slice").select_option("subject: " + "x" * 90)
     assert found() == [2, 4]
