@@ -54,7 +54,7 @@ def _question(board: Board, place: int) -> str:
 
 def _show_runs(board: Board, place: int) -> None:
     item_id, rows = board.item_ids[place], []
-    every = board.named_runs([*board.rows, *board.conditioned])
+    every = board.named_runs(board.all_rows)
     answers = [(name, one.on({item_id})) for name, _, one in every if item_id in one.item_ids]
     for name, one in answers:
         choice, sure = "no answer", ""

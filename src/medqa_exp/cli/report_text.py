@@ -25,9 +25,10 @@ def show_report(report: Report, *, everything: bool) -> None:
             shown += (wanted := [x for x in section if everything or _is_asked_for(x, one)])
             held_back += [] if wanted else [heading.lower()]
         show_tables(shown, everything=everything)
-    training = training_tables(report)[::-1] if everything else choice_tables(report)
+    with_curves = training_tables(report)
+    training = with_curves[::-1] if everything else choice_tables(report)
     show_tables([*tables.several_exams(report.exam_table), *training], everything=everything)
-    held_back += ["learning curves"] if len(training) < len(training_tables(report)) else []
+    held_back += ["learning curves"] if len(training) < len(with_curves) else []
     for note in tables.exam_notes(report.exam_table):
         say_wrapped(f"\n{note}", "yellow")
     if everything and any(one.contrasts for one in report.boards):

@@ -313,3 +313,8 @@ def as_list(value: Any) -> list[Any]:
     if value is None:
         return []
     return value if isinstance(value, list) else [value]
+
+
+def for_role(name: str, role: str) -> str:
+    """The name of a metric or a tag. A second model's ends in its role."""
+    return name if role == "model" else f"{name}_{role}"

@@ -12,9 +12,10 @@ def calibration(p: Predictions) -> dict[str, float]:
 
 def _of_confidences(p: Predictions) -> dict[str, float]:
     """Over the answered questions that have a confidence."""
-    if p.confidence is None or not (known := p.gave_an_answer & ~np.isnan(p.confidence)).any():
+    every = p.confidence
+    if every is None or not (known := p.gave_an_answer & ~np.isnan(every)).any():
         return {}
-    confidence, right = p.confidence[known], p.correct[known]
+    confidence, right = every[known], p.correct[known]
     # ECE is above zero by chance alone. This is its size where the confidence is exactly right.
     rng, in_order = np.random.default_rng(p.settings.seed), np.sort(confidence)
     draws = (rng.random(len(in_order)) < in_order for _ in range(p.settings.resamples))

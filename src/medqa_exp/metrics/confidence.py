@@ -27,7 +27,7 @@ def auroc(confidence: np.ndarray, right: np.ndarray, level: float) -> tuple[floa
 
     That is DeLong's, on the logit scale. Where it has no width, it is Wilson's for the rarer kind.
     """
-    _, n_right, n_wrong = _levels(confidence, right)
+    n_right, n_wrong = _levels(confidence, right)
     rights, wrongs = n_right.sum(), n_wrong.sum()
     if not (rights and wrongs):
         return None
@@ -44,7 +44,7 @@ def auroc(confidence: np.ndarray, right: np.ndarray, level: float) -> tuple[floa
 
 def risks(confidence: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The share of errors among the 1, 2, ... surest answers. Equal ones share their errors."""
-    _, n_right, n_wrong = _levels(confidence, right)
+    n_right, n_wrong = _levels(confidence, right)
     sizes = n_right + n_wrong
     return np.repeat(n_wrong / sizes, sizes).cumsum() / np.arange(1, len(right) + 1)
 
@@ -59,7 +59,8 @@ def bins(confidence: np.ndarray) -> np.ndarray:
 
 def reliability(confidence: np.ndarray, right: np.ndarray) -> list[tuple[float, float]]:
     """Each bin's mean confidence and its accuracy."""
-    members = (bins(confidence) == x for x in np.unique(bins(confidence)))
+    binned = bins(confidence)
+    members = (binned == x for x in np.unique(binned))
     return [(float(confidence[x].mean()), float(right[x].mean())) for x in members]
 
 
@@ -73,6 +74,6 @@ def ece(confidence: np.ndarray, right: np.ndarray, binned: np.ndarray | None = N
 
 
 def _levels(confidence: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The distinct confidences from the highest, each with its right and its wrong answers."""
+    """The numbers of right and of wrong answers at each distinct confidence, from the highest."""
     values, level = np.unique(-confidence, return_inverse=True)
-    return -values, *(np.bincount(level[x], minlength=len(values)) for x in (right, ~right))
+    return tuple(np.bincount(level[x], minlength=len(values)) for x in (right, ~right))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from medqa_exp.base.caveats import warn
-from medqa_exp.config.schema import ModelSettings
+from medqa_exp.config.schema import ModelSettings, for_role
 
 KINDS = ("prompt", "generated")
 FIRST_TURN = "_first_turn"  # ends the names of a challenge's counts before its second turn
@@ -11,7 +11,7 @@ FIRST_TURN = "_first_turn"  # ends the names of a challenge's counts before its 
 
 def tokens(metrics: Mapping[str, float], kind: str, role: str = "model") -> float | None:
     """None if they are unknown. They include any first turn, and reasoning for examples."""
-    name = f"tokens_{kind}" if role == "model" else f"tokens_{kind}_{role}"
+    name = for_role(f"tokens_{kind}", role)
     if name not in metrics:
         return None
     return sum(metrics.get(name + part, 0) for part in ("", FIRST_TURN, "_examples"))
@@ -28,5 +28,5 @@ def costs(metrics: Mapping[str, float], models: Mapping[str, ModelSettings]) -> 
             warn("no_cost", f"The {role}'s tokens were not all counted, so its cost is unknown.")
         else:
             total = (read * model.price_prompt + written * model.price_generated) / 10**6
-            found["cost" if role == "model" else f"cost_{role}"] = total
+            found[for_role("cost", role)] = total
     return found

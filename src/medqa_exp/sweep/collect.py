@@ -13,7 +13,7 @@ from medqa_exp.sweep.plan import Planned, experiments
 from medqa_exp.tracking.cell import blank_result
 from medqa_exp.tracking.connection import tracking_uri
 from medqa_exp.tracking.result import Result, read_result, write_result
-from medqa_exp.tracking.store import Store, StoredRun
+from medqa_exp.tracking.store import RESUMED_BY, Store, StoredRun
 
 
 def after_a_stop(job: Job, plan: Sequence[Planned]) -> Iterator[Result]:
@@ -52,4 +52,4 @@ def join_the_resumed(job: Job, results: Sequence[Result]) -> None:
     if any(result.resumed for result in results):
         new = [x.mlflow_run_id for x in results if x.mlflow_run_id and not x.resumed]
         with suppress(MedqaError):  # the link then shows the resumed ones alone
-            Store(tracking_uri(job.root), job.root).tag(new, f"resumed_by.{job.sweep}", "true")
+            Store(tracking_uri(job.root), job.root).tag(new, RESUMED_BY + job.sweep, "true")

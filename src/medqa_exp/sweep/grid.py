@@ -43,10 +43,11 @@ class Grid:
     def runs_page(self) -> str:
         """How to see this command's runs in MLflow. Those that it resumed are other sweeps' too."""
         from medqa_exp.tracking.connection import runs_page
+        from medqa_exp.tracking.store import RESUMED_BY
 
         query = f"tags.sweep = '{self.id}'"
         if any(result.resumed for result in self.results):
-            query = f"tags.`resumed_by.{self.id}` = 'true'"
+            query = f"tags.`{RESUMED_BY}{self.id}` = 'true'"
         return runs_page(self._store_uri, self._experiment_id, query)
 
     def run_one(self, config: DictConfig) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from medqa_exp.base.caveats import Caveat, collecting, warn
 from medqa_exp.base.errors import MedqaError, Unsupported, explain, masked, unwritable
 from medqa_exp.base.process import interrupts_wait
-from medqa_exp.config.schema import Settings
+from medqa_exp.config.schema import Settings, for_role
 from medqa_exp.data.questions import Question, ids_by_subject, item_hash
 from medqa_exp.metrics.scored import Scored
 from medqa_exp.models.cached import CachedModel
@@ -181,11 +181,8 @@ class Recording:
 
 
 def _by_role(values: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    """The names of a second model's metrics and tags end in its role."""
     return {
-        name if role == "model" else f"{name}_{role}": value
-        for role, own in values.items()
-        for name, value in own.items()
+        for_role(name, role): value for role, own in values.items() for name, value in own.items()
     }
 
 

@@ -10,6 +10,7 @@ import psutil
 
 from medqa_exp.base.caveats import warn
 from medqa_exp.config.keys import Role
+from medqa_exp.config.schema import for_role
 from medqa_exp.metrics.predictions import OWN_KEYS
 from medqa_exp.metrics.scored import Scored
 from medqa_exp.models.cached import STAMP
@@ -49,11 +50,9 @@ class EarlierRuns:
         # A router's replies may name several models, which this cell would have to refuse.
         strict = [role for role, info in infos.items() if not info.is_router]
         runs = [x for x in self.runs if not any(x.setup[y].value(f"{y}.router") for y in strict)]
+        runs = [x for x in runs if not upgrade.lacks_its_first_turn(x.setup, x.metrics)]
         stamps = stamps_of(infos).items()
-        whole = (
-            x for x in self._whole(runs) if not upgrade.lacks_its_first_turn(x.setup, x.metrics)
-        )
-        return next((x for x in whole if stamps <= x.scoring.items()), None)
+        return next((x for x in self._whole(runs) if stamps <= x.scoring.items()), None)
 
     def equal_to(self, result: Result) -> Result | None:
         """One that says all that this result says, so that the result needs no run of its own."""
@@ -76,7 +75,7 @@ class EarlierRuns:
 
 def stamps_of(infos: Mapping[str, ModelInfo]) -> dict[str, str]:
     """Under the names that they have in a result's `scoring`."""
-    return {STAMP if x == "model" else f"{STAMP}_{x}": info.stamp for x, info in infos.items()}
+    return {for_role(STAMP, x): info.stamp for x, info in infos.items()}
 
 
 def owns_unlabelled_replies(store: Store, result: Result) -> bool:

@@ -23,6 +23,7 @@ from medqa_exp.tracking.result import PREDICTIONS, REPLIES, RESULT, Result, n_as
 T = TypeVar("T")
 Edit = Callable[[str], str]
 PAGE_SIZE = 1000
+RESUMED_BY = "resumed_by."  # with a command's id, a tag
 _SETUP = re.compile(r"setup\.\d+")  # the tags that hold its JSON, so that a search finds it
 # Tells MLflow's UI that this is no tracing experiment, whose view shows no runs.
 _EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
@@ -248,7 +249,7 @@ class Store:
 
 def resume_tags(now: Result) -> dict[str, str]:
     """What an earlier run is tagged with when this result's command takes it over."""
-    return {f"resumed_by.{now.tags['sweep']}": "true", "resumed_ms": str(now.started_ms)}
+    return {RESUMED_BY + now.tags["sweep"]: "true", "resumed_ms": str(now.started_ms)}
 
 
 def check_accuracy(result: Result, run: StoredRun) -> None:

@@ -26,7 +26,7 @@ def symptoms(metrics: Mapping[str, float], setup: Setup) -> Iterator[Caveat]:
             f"{metrics['n_truncated']:.0f} test questions were truncated to the window of "
             f"{setup['model'].value('window')} tokens, and {metrics['n_ties']:.0f} questions tie.",
         )
-    if count := metrics.get("n_unanswered", 0) - metrics.get("n_no_option", 0):
+    if count := n_without_answer(metrics):
         said = f"{count:.0f} test questions got no answer, and count as wrong."
         if count == 1:
             said = "1 test question got no answer, and counts as wrong."
@@ -48,10 +48,14 @@ def symptoms(metrics: Mapping[str, float], setup: Setup) -> Iterator[Caveat]:
         )
 
 
+def n_without_answer(metrics: Mapping[str, float]) -> float:
+    """A free answer that is none of the options is still an answer."""
+    return metrics.get("n_unanswered", 0) - metrics.get("n_no_option", 0)
+
+
 def coverage_in(metrics: Mapping[str, float]) -> float:
     """The share that got an answer, from the counts that every release has logged."""
-    unanswered = metrics.get("n_unanswered", 0) - metrics.get("n_no_option", 0)
-    return 1 - unanswered / metrics["n_test"]
+    return 1 - n_without_answer(metrics) / metrics["n_test"]
 
 
 def is_selective(metrics: Mapping[str, float]) -> bool:

@@ -35,7 +35,7 @@ class Confidence:
 
 def confidences(board: Board) -> Iterator[Confidence]:
     """For each run that has a confidence, or that leaves questions unanswered."""
-    for name, run, answers in board.named_runs([*board.rows, *board.conditioned]):
+    for name, run, answers in board.named_runs(board.all_rows):
         answered, (confidence, right) = _answered(answers), with_confidence(answers)
         if not answered.any() or (answered.all() and not len(right)):
             continue

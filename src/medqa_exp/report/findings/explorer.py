@@ -124,7 +124,7 @@ def _rounded(values: np.ndarray) -> list[float | None]:
 def flagged_in(report: BoardReport) -> dict[tuple[str, str], list[str]]:
     """The questions that each warning is about, by its code and its row's run id, or "" for all."""
     found = defaultdict(set)
-    for row in (*report.board.rows, *report.board.conditioned):
+    for row in report.board.all_rows:
         for code, item_ids in (x for answers in row.answers for x in answers.flagged.items()):
             for run_id in ("", row.entry.run_id):
                 found[code, run_id].update(item_ids)

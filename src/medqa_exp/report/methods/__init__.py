@@ -14,7 +14,7 @@ def methods(report: Report) -> Iterator[Block]:
     runs = [
         Ran(run, answers, row)
         for one in report.boards
-        for row in (*one.board.rows, *one.board.conditioned)
+        for row in one.board.all_rows
         for run, answers in zip(row.runs, row.answers, strict=True)
     ]
     if not runs:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from medqa_exp.base.ordering import grouped
-from medqa_exp.config.schema import SECOND_MODELS
+from medqa_exp.config.schema import MODELS, for_role
 from medqa_exp.metrics.cost import KINDS, tokens
 from medqa_exp.report.build import Report
 from medqa_exp.report.methods.blocks import Block, ForAuthors, Paragraph, Ran, counted, listed
@@ -97,7 +97,7 @@ def _choice(report: Report) -> Iterator[str]:
 def software(runs: Sequence[Ran]) -> Iterator[Block]:
     said = []
     live = [one.run for one in runs if not one.is_saved]
-    tags = ["device", *(f"device_{role}" for role in SECOND_MODELS)]
+    tags = [for_role("device", role) for role in MODELS]
     if devices := [run.tags[tag] for run in live for tag in tags if tag in run.tags]:
         said.append(f"Local models ran on the device {listed(devices)}.")
     if seconds := round(sum(run.metrics.get("seconds_model", 0) for run in live)):

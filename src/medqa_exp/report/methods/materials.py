@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from medqa_exp.base.ordering import grouped
 from medqa_exp.config import reference
 from medqa_exp.config.exams import DEMO_NOTE
-from medqa_exp.config.schema import MODELS
+from medqa_exp.config.schema import MODELS, for_role
 from medqa_exp.report.build import BoardReport, Report
 from medqa_exp.report.methods.blocks import Block, ForAuthors, Paragraph, Ran, counted, listed
 from medqa_exp.setup import Component
@@ -28,7 +28,7 @@ _OF_THE_ACCOUNT = ("user", "metadata", "safety_identifier")
 
 def data(report: Report) -> Iterator[Block]:
     for one in report.boards:
-        yield Paragraph(" ".join(_exam(one)), f"{one.board.exam}, {one.board.n_test:,} questions")
+        yield Paragraph(" ".join(_exam(one)), one.board.title)
     yield ForAuthors(
         "why these data were chosen, with their citation, language and terms; the dates of their "
         "oldest and newest text; and any check of their quality (5a to 5d)."
@@ -62,7 +62,7 @@ def _exam(report: BoardReport) -> Iterator[str]:
     if images := row.answers[0].needing_images:
         said = counted(len(images), "question refers", "questions refer")
         yield f"By a rule on their wording, {said} to an image. They were kept, without it."
-    trained = [x for y in (*board.rows, *board.conditioned) for x in y.runs if _has_train(x)]
+    trained = [x for y in board.all_rows for x in y.runs if _has_train(x)]
     if trained:
         sources = listed(_source(x.tags["train_source"]) for x in trained)
         seeds = listed(sorted(x.setup["protocol"].value("subset.train_seed") for x in trained))
@@ -110,14 +110,15 @@ def models(runs: Sequence[Ran]) -> Iterator[Block]:
 
 def _model(role: str, runs: Sequence[StoredRun]) -> Iterator[str]:
     model = runs[0].setup[role]
-    suffix = "" if role == "model" else f"_{role}"
     yield _served(model, role) if model.value(f"{role}.base_url") else _local(model, role)
-    if names := [run.tags[x] for run in runs if (x := f"served_as{suffix}") in run.tags]:
+    if names := [run.tags[x] for run in runs if (x := for_role("served_as", role)) in run.tags]:
         yield f"The server named it {listed(names)}."
     times = (int(run.tags.get("scored_ms", run.started_ms)) for run in runs)
     days = sorted({datetime.fromtimestamp(ms / 1000, UTC).date() for ms in times})
     when = f"on {days[0]}" if len(days) == 1 else f"from {days[0]} to {days[-1]}"
-    is_cached = any(x.metrics.get(f"n_cached{suffix}") or "scores_from" in x.tags for x in runs)
+    is_cached = any(
+        x.metrics.get(for_role("n_cached", role)) or "scores_from" in x.tags for x in runs
+    )
     yield f"It ran {when} (UTC)."
     if is_cached:
         yield "Some or all of its answers were reused, and may be older."

@@ -18,6 +18,7 @@ from medqa_exp.report.methods.blocks import (
     listed,
 )
 from medqa_exp.report.study.boards import CONDITION
+from medqa_exp.tracking.symptoms import n_without_answer
 
 _ITEM = Item(
     "", "<question>", ("<first option>", "<second option>", "<third option>", "<last option>")
@@ -164,11 +165,10 @@ def reading(runs: Sequence[Ran]) -> Iterator[Block]:
         )
     if written:
         total = {
-            x: sum(m.get(f"n_{x}", 0) for m in written)
-            for x in ("test", "unanswered", "no_option", "declined", "cut_off")
+            x: sum(m.get(f"n_{x}", 0) for m in written) for x in ("test", "declined", "cut_off")
         }
         cut_off = f" In {total['cut_off']:,.0f}, a reply was cut off by its limit."
-        unanswered = total["unanswered"] - total["no_option"]
+        unanswered = sum(map(n_without_answer, written))
         yield Paragraph(
             "Fixed rules read each written reply, without its thinking, for the one option that it "
             "finally commits to. A question with no such answer counted as wrong, and stayed in "

@@ -88,7 +88,7 @@ def _of_judges(board: Board) -> dict[str, list[Caveat]]:
     """By run id, the warnings that go wherever a judged figure stands."""
     return {
         run.id: [x for x in row.entry.warnings if x.code in (UNAUDITED, REVIEWED)]
-        for row in (*board.rows, *board.conditioned)
+        for row in board.all_rows
         for run in row.runs
     }
 

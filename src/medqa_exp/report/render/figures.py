@@ -109,7 +109,7 @@ def confidence(board: Board, run_ids: Sequence[str]) -> Figure:
     """Risk against coverage, and beside it accuracy against confidence."""
     figure = Figure(figsize=(6.4, 2.5))
     left, right = figure.subplots(1, 2, gridspec_kw={"wspace": 0.28})
-    runs = [x for x in board.named_runs([*board.rows, *board.conditioned]) if x[1].id in run_ids]
+    runs = [x for x in board.named_runs(board.all_rows) if x[1].id in run_ids]
     for (name, _, answers), dashes in zip(runs, cycle(["-", "--", "-.", ":"])):
         sure, is_right = with_confidence(answers)
         coverage = np.arange(1, len(sure) + 1) / len(answers.item_ids)

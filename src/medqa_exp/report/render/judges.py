@@ -16,7 +16,7 @@ _CORRECTED = (
 def judged_runs(board: Board) -> Iterator[Table]:
     """A line for each run of which a judge read anything, or that was reviewed."""
     lines = []
-    for row in (*board.rows, *board.conditioned):
+    for row in board.all_rows:
         for name, run, answers in board.named_runs([row], but="judge"):
             review = reviewed(answers)
             if not (run.metrics.get("n_judged") or review):

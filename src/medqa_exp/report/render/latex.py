@@ -25,7 +25,7 @@ _COMMANDS = {
 }
 _NATIVE = re.compile("[ -~À-ÏÑ-Ýß-ïñ-ýÿ]")  # in every font encoding
 _MOST_LINES, _MOST_WAITING = 32, 12  # that fit a page; floats that LaTeX is left to place
-_A_NUMBER = re.compile(r"[-+]?\d[\d,.]*(e-\d+)?[*†]?( \[.*\])?|–|")
+_A_NUMBER = re.compile(r"[-+]?\d[\d,.]*(e-\d+)?[*†]?|–|")
 # A sentence that names a setting, a file or a command is advice to the user.
 _ADVICE = re.compile(r"[a-z]{4}[.=][a-z_]{3}|medqa-exp|--[a-z]")
 
@@ -70,12 +70,11 @@ def typeset(text: str) -> str:
 
 
 def _printed(report: BoardReport, brief: bool) -> Iterator[Table]:
-    exam = f"{report.board.exam}, {report.board.n_test:,} questions"
     for whole in chain(*tables.sections(report, brief=True).values()):
         is_own = whole.grouping in ("", *report.own_fields)
         if whole.kind != "other" and (is_own or not brief):
             table = whole.narrowed()
-            table = replace(table, title=f"{table.title} ({exam})")
+            table = replace(table, title=f"{table.title} ({report.board.title})")
             is_whole = table.plotted is not None or table.kind == "judged"
             yield from [table] if is_whole else table.split(10)
 
@@ -114,7 +113,7 @@ def _alignments(table: Table) -> Iterator[str]:
     """Counts go to the right. An estimate may lack its interval, so those stay to the left."""
     for place in range(len(table.headers)):
         cells = [line.cells[place] for line in table.lines]
-        are_numbers = all(map(_A_NUMBER.fullmatch, cells)) and not any("[" in x for x in cells)
+        are_numbers = all(map(_A_NUMBER.fullmatch, cells))
         yield "r" if are_numbers and place not in table.names else "l"
 
 

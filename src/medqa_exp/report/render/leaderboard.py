@@ -103,9 +103,9 @@ def _off_reference(board: Board) -> Iterator[str]:
     counts = Counter(reason for run in board.runs for reason in run.setup.off_reference)
     if not counts or board.dataset != reference.DATASET:
         return
+    n = len(board.runs)
     parts = [
         _SPOKEN.get(reason, reason) + (f" ({count} of {n} runs)" if count < n else "")
         for reason, count in counts.most_common()
-        for n in [len(board.runs)]
     ]
     yield f"This differs from the reference benchmark in the {together(parts, most=len(parts))}."

@@ -48,7 +48,7 @@ def paper_files(report: Report) -> dict[str, bytes]:
 def _body(report: Report) -> Iterator[str]:
     yield from (r"\begin{document}", r"\sloppy", r"\input{methods}", r"\section{Results}")
     for one in report.boards:
-        exam = escaped(f"{one.board.exam}, {one.board.n_test:,} questions.")
+        exam = escaped(f"{one.board.title}.")
         yield rf"\paragraph{{{exam}}} {typeset(one.headline)}"
     yield from (r"\input{tables}", r"\clearpage", r"\input{figures}", r"\end{document}")
 

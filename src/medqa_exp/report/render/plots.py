@@ -90,7 +90,7 @@ def curve_plot(chart: Chart, title: str = "") -> Plot:
 def board_plots(report: BoardReport) -> Iterator[Plot]:
     """Those that the page shows too."""
     board = report.board
-    return _noted(_board_plots(report), board, [*board.rows, *board.conditioned])
+    return _noted(_board_plots(report), board, board.all_rows)
 
 
 def _noted(plots: Iterable[Plot], board: Board, rows: Sequence[Row]) -> Iterator[Plot]:
@@ -105,7 +105,7 @@ def _noted(plots: Iterable[Plot], board: Board, rows: Sequence[Row]) -> Iterator
 
 
 def _board_plots(report: BoardReport) -> Iterator[Plot]:
-    stem, exam = _stem(report), _exam(report)
+    stem, exam = _stem(report), report.board.title
     if report.versions:
         caption = f"Plain accuracy, and its change under each condition ({exam})."
         heading = "Accuracy under conditions"
@@ -129,7 +129,7 @@ def _board_plots(report: BoardReport) -> Iterator[Plot]:
 
 def _forests(report: BoardReport) -> Iterator[Plot]:
     board, stem = report.board, _stem(report)
-    interval = f"with its interval ({_exam(report)})"
+    interval = f"with its interval ({board.title})"
     for heading, section in tables.sections(report, brief=True).items():
         if section[0].plotted:
             is_board = section[0].kind == "leaderboard"
@@ -141,7 +141,7 @@ def _forests(report: BoardReport) -> Iterator[Plot]:
             near = section[0].guides_near([x.accuracy for x in board.entries if x.run_id])
             guides = {name: x for name, x in section[0].guides.items() if x in near}
             is_printed = heading == "By model"
-            caption = f"Paired differences in accuracy, with 95% intervals ({_exam(report)})."
+            caption = f"Paired differences in accuracy, with 95% intervals ({board.title})."
             draw = partial(figures.forest, panels, label, guides)
             yield Plot(f"{stem}-{heading.lower()}", draw, caption if is_printed else "")
     for slices in grouped(report.slices, lambda one: one.field):
@@ -163,7 +163,3 @@ def _warned(line: Line, shared: Sequence[str]) -> Line:
 def _stem(report: BoardReport) -> str:
     board = report.board
     return f"{with_pool(board.dataset, board.pool)}-{board.items_fingerprint[:8]}"
-
-
-def _exam(report: BoardReport) -> str:
-    return f"{report.board.exam}, {report.board.n_test:,} questions"

@@ -58,7 +58,7 @@ def sections(report: BoardReport, *, brief: bool = False) -> dict[str, list[Tabl
 
 def board_title(board: Board) -> str:
     how = " that a file chose" if board.is_chosen_by_a_file else ""
-    return f"{board.exam}, {board.n_test:,} questions{how} (items {board.items_fingerprint[:8]})"
+    return f"{board.title}{how} (items {board.items_fingerprint[:8]})"
 
 
 def _matrices(board: Board) -> Iterator[Table]:
@@ -134,13 +134,12 @@ def _slices(report: BoardReport) -> Iterator[Table]:
         yield from table.split(4)
 
 
-def paper_table(found: ExamTable) -> Table:
+def _paper_table(found: ExamTable) -> Table:
     """A component that all its rows share goes into the title."""
     exams, rows = found.exams, found.rows
-    factors = list(rows[0].components) if rows else ["model"]
+    factors = list(rows[0].components)
     shown = [x for x in factors if x == "model" or len({row.components[x] for row in rows}) > 1]
     shared = [f"{x} {rows[0].components[x]}" for x in factors if x not in shown]
-    columns: list[str] = [SizedHeader.of(exam.name, exam.n_test) for exam in exams]
     lines = []
     for row in rows:
         names = [row.components[factor] for factor in shown]
@@ -148,12 +147,9 @@ def paper_table(found: ExamTable) -> Table:
         mean = None
         if row.average is not None:
             mean = Estimate(", ".join(names), row.average, row.ci_low, row.ci_high)
-        cells = [*names, *(cells if len(exams) > 1 else ()), mean.text() if mean else "–"]
+        cells = [*names, *cells, mean.text() if mean else "–"]
         lines.append(Line(cells, row.warnings, mean))
-    notes = ["Intervals are bootstraps over the questions."]
-    if len(exams) > 1:
-        columns.append("average [95% CI]")
-        notes = ["The average weighs exams equally, and its bootstrap resamples within each."]
+    notes = ["The average weighs exams equally, and its bootstrap resamples within each."]
     if any(accuracy in (0, 1) for row in rows for accuracy in row.accuracy):
         notes.append(WILSON)
     remarks = [
@@ -162,7 +158,7 @@ def paper_table(found: ExamTable) -> Table:
     ]
     remarks += found.notes
     title = ": ".join(filter(None, ["Accuracy by exam", ", ".join(shared)]))
-    headers = [*shown, *columns]
+    headers = [*shown, *(SizedHeader.of(x.name, x.n_test) for x in exams), "average [95% CI]"]
     table = Table(
         title,
         headers,
@@ -180,7 +176,7 @@ def overview(boards: Sequence[BoardReport]) -> Table:
     """What each of several boards holds, and who leads there."""
     lines = []
     for one in boards:
-        board, rows = one.board, [*one.board.rows, *one.board.conditioned]
+        board, rows = one.board, one.board.all_rows
         counts = (
             board.n_test,
             len({row.entry.model for row in rows}),
@@ -197,4 +193,4 @@ def exam_notes(table: ExamTable) -> list[str]:
 
 def several_exams(table: ExamTable) -> list[Table]:
     """The paper's table, where it says more than a leaderboard does."""
-    return [paper_table(table)] if len(table.exams) > 1 and table.rows else []
+    return [_paper_table(table)] if len(table.exams) > 1 and table.rows else []

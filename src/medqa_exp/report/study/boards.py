@@ -160,6 +160,10 @@ class Board:
         return with_pool(self.label, self.pool)
 
     @property
+    def title(self) -> str:
+        return f"{self.exam}, {self.n_test:,} questions"
+
+    @property
     def is_chosen_by_a_file(self) -> bool:
         """Such questions are no random sample of their exam."""
         exams = (run.setup["exam"] for run in self.runs or [self._newest])
@@ -174,6 +178,11 @@ class Board:
         rows = self.rows or self.conditioned
         kinds = {kind for row in rows for kind in row.setup.components} - {CONDITION}
         return [factor for factor in rows[0].levels if factor in kinds]
+
+    @property
+    def all_rows(self) -> list[Row]:
+        """With those under conditions."""
+        return [*self.rows, *self.conditioned]
 
     @property
     def all_answers(self) -> list[Answers]:
@@ -205,7 +214,7 @@ class Board:
     @cached_property
     def varying(self) -> list[str]:
         """The factors that tell its rows apart."""
-        rows = [*self.rows, *self.conditioned]
+        rows = self.all_rows
         varying = [x for x in self.factors if len({row.levels[x].label for row in rows}) > 1]
         return varying if set(varying) - SECOND_MODELS.keys() else ["model", *varying]
 

@@ -57,14 +57,13 @@ def is_a_review(path: Path) -> bool:
         return False
     try:
         with silenced("medqa_exp"):
-            rows = by_item(open_file(path, "", None, fewest_columns=2).read(), _has_right)
+            return _has_a_column_right(open_file(path, "", None, fewest_columns=2).read())
     except MedqaError:
         return False
-    return any(row.value for row in rows)
 
 
-def _has_right(record: dict[str, Any]) -> bool:
-    return "right" in _by_name(record)
+def _has_a_column_right(file: FileRows) -> bool:
+    return any("right" in row.value for row in by_item(file, _by_name))
 
 
 def _by_name(record: dict[str, Any]) -> dict[str, Any]:
@@ -72,10 +71,10 @@ def _by_name(record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _filled_rows(file: FileRows) -> Rows:
-    if not any(row.value for row in by_item(file, _has_right)):
-        raise MedqaError(f"{file.source} needs rows with a column right, which holds yes or no.")
     every = by_item(file, _verdict)
     rows = [ItemRow(x.number, x.item_id, x.item_hash, x.value) for x in every if x.value]
+    if not rows and not _has_a_column_right(file):
+        raise MedqaError(f"{file.source} needs rows with a column right, which holds yes or no.")
     if not rows:
         raise MedqaError(f"{file.source} has no verdict yet. Fill its column right with yes or no.")
     if skipped := sum(not row.value and row.number < rows[-1].number for row in every):

@@ -10,7 +10,7 @@ from medqa_exp.base.ordering import first_few, grouped
 from medqa_exp.report.study.series import with_trainings_named
 from medqa_exp.setup import UNSET, Component
 from medqa_exp.tracking.folders import Folders
-from medqa_exp.tracking.store import Store, StoredRun
+from medqa_exp.tracking.store import RESUMED_BY, Store, StoredRun
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def _not_replaced(runs: Sequence[StoredRun]) -> Iterator[StoredRun]:
 
 def _sweeps(run: StoredRun) -> list[str]:
     """The command that made it and those that resumed it, the last one first."""
-    later = (key.partition(".")[2] for key in run.tags if key.startswith("resumed_by."))
+    later = (key.partition(".")[2] for key in run.tags if key.startswith(RESUMED_BY))
     return [*sorted(later, reverse=True), run.tags["sweep"]]
 
 
