@@ -52,7 +52,10 @@ def test_there_is_none_by_default():
         ("protocol=cot judge=gpt2 judge.template='{options}'", "lacks {reply}"),
         ("protocol=cot judge=gpt2 judge.template='{answer}'", "unknown field {answer}"),
         ("protocol=cot judge=saved judge.id=x.csv", "cannot be the judge"),
-        ("protocol=cot judge=openai judge.id=j judge.base_url=http://u:pw@h", "judge.api_key_"),
+        (
+            "protocol=cot judge=openai judge.id=j judge.base_url=http://u:pw@h",
+            "no password.*judge.api_key_",
+        ),
         (" ".join([*SERVED, *JUDGE, "+judge.extra_body.api_key=sk-1"]), "takes no secret"),
     ],
 )

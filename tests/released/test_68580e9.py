@@ -166,4 +166,5 @@ def test_a_saved_config_replays(cell, typed, is_downloaded):
         shutil.copy(config, folder)
     output = cli("--config-path", folder, "hydra.run.dir=again", *typed, before=as_released)
     assert ("another version" if old.replies else "the same identity") in output
-    assert holds(read_result(Path("again")).predictions, old.predictions)
+    again = read_result(Path("again")).predictions
+    assert [{k: x for k, x in y.items() if k != "confidence"} for y in again] == old.predictions

@@ -56,7 +56,7 @@ def test_a_released_cell_keeps_its_identity_and_its_scores(cell):
         near = {
             k: pytest.approx(np.array(x), abs=1e-3) for k, x in pinned.items() if k not in EXACT
         }
-        assert {key: found[key] for key in pinned} == pinned | near
+        assert {key: x for key, x in found.items() if key != "confidence"} == pinned | near
 
 
 @pytest.mark.parametrize("cell", CELLS[:-1])

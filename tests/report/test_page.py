@@ -112,7 +112,7 @@ def test_the_first_screen_says_who_leads_and_whether_the_prompt_matters(visit, w
 
 
 @pytest.mark.parametrize("name", ["study", "exams"])
-@pytest.mark.parametrize("width", [390, 981, 1024])
+@pytest.mark.parametrize("width", [390, 981, 1024, 1200])
 def test_nothing_lies_beyond_the_screen(visit, name, width):
     page = visit(name, width)
     page.locator(".found summary").first.click()

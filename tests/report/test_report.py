@@ -145,7 +145,7 @@ def test_names_stay_text_and_warnings_reach_every_format(two_exams, capsys):
     question = read_jsonl(DEMO / "test.jsonl")[3]["question"][:30]
     for path in Path().glob("r.*"):
         text = path.read_text()
-        assert warning in text or "one_letter" in text or path.name == "r.confidence.csv"
+        assert (warning in text) == (path.name not in ("r.slices.csv", "r.confidence.csv"))
         assert ("not for clinical use" in text) == (".slice" not in path.name)
         assert (question in text, "Thought" in text) == (False, False)
     report_in(two_exams, "--csv", Path.cwd() / "r.csv", "--no-comparisons")
