@@ -35,6 +35,7 @@ from medqa_exp.prompts import ReplyRequest, Request, without_passages
 if TYPE_CHECKING:
     from medqa_exp.models.cache import Cache
     from medqa_exp.models.served.client import Server
+    from medqa_exp.models.served.responses import Completion
 
 T = TypeVar("T", Reply, Likelihoods)
 _OURS = {  # the fields that extra_body cannot set, and what does
@@ -44,7 +45,7 @@ _OURS = {  # the fields that extra_body cannot set, and what does
     "temperature": "protocol.temperature",
     "seed": "protocol.seed",
     "n": "protocol.samples",
-    **dict.fromkeys(("stream", "echo", "logprobs"), "the protocol"),
+    **dict.fromkeys(("stream", "echo", "logprobs", "logprob_token_ids"), "the protocol"),
 }
 _GREETING = ReplyRequest(Item("", "", ()), "Hello.", 16)
 _TEXTS_A_REQUEST = 16
@@ -119,17 +120,19 @@ class OpenAI:
         return limit == request.max_new_tokens or (has_ended and (reply.reply_tokens or 0) < limit)
 
     def score(self, requests: Sequence[Request]) -> Iterator[dict[int, Likelihoods]]:
+        from medqa_exp.models.served.letters import LetterScorer
+
         lacks = f"{self.id} lacks {SCORE}"
         if any(request.chat for request in requests):
             raise Unsupported(f"{lacks} in chat turns: no server scores those. Use another prompt.")
         with self._connected() as server:
 
-            async def likelihoods(request: Request) -> Likelihoods:
-                answers = [await server.post(*sent) for sent in self.sent_for(request)]
-                return echo.likelihoods(request, answers)
+            def post(**fields: Any) -> Awaitable[Completion]:
+                return server.post(PLAIN, self._dialect.body(**fields))
 
+            scorer = LetterScorer(post, requests)
             try:
-                server.call(likelihoods, echo.TRIAL)
+                server.call(scorer.likelihoods, echo.TRIAL)
             except (echo.NoEcho, Unsupported, Fault) as error:
                 if isinstance(error, Fault):
                     if error.status not in (400, 404, 405, 422, 500, 501):
@@ -139,7 +142,8 @@ class OpenAI:
                     f"{lacks}: in a trial, {self.base_url} did not return a prompt's "
                     "log-probabilities, as vLLM and SGLang do. Use protocol=generate."
                 ) from error
-            yield from server.each(_fitting(likelihoods), requests, self.concurrency)
+            yield from server.each(_fitting(scorer.likelihoods), requests, self.concurrency)
+            self.tags["engine_reason"] = scorer.why_echoes
 
     def embed(self, texts: Sequence[str]) -> Iterator[dict[int, Embedding]]:
         import numpy as np

@@ -1,6 +1,7 @@
 """Likelihoods from a scripted server that echoes a real network's."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from medqa_exp import MedqaError
 
 
 def echoing(plain, offsets=True):
-    """As vLLM answers, or without offsets as SGLang does, from a real network."""
+    """As vLLM echoes, or without offsets as SGLang does, from a real network."""
 
     @torch.no_grad()
     def answer(body):
@@ -39,6 +40,84 @@ def test_likelihoods_equal_the_local_ones(served, tiny, kind, protocol):
     found = ask(served, protocol, model_concurrency=1, subset_n_test=3, **keys)
     expected = run(tiny(kind), protocol, keys | {"subset.n_test": 3})
     np.testing.assert_allclose(scores(found), scores(expected), atol=1e-3)
+
+
+def choosing(plain, change=lambda _body, values: values):
+    """As vLLM 0.36 answers `return_tokens_as_token_ids` and `logprob_token_ids`."""
+
+    @torch.no_grad()
+    def answer(body):
+        found, ids = echoing(plain)(body), plain.tokenizer(body["prompt"])["input_ids"]
+        log_probs = plain.network(torch.tensor([ids])).logits[0, -1].log_softmax(-1)
+        ids.append(log_probs.argmax().item())
+        logprobs = found["choices"][0]["logprobs"]
+        if body.get("return_tokens_as_token_ids"):
+            logprobs["tokens"] = [f"token_id:{x}" for x in ids]
+        if not body.get("echo"):
+            logprobs |= {name: x[-1:] for name, x in logprobs.items()}
+            wanted = [ids[-1], *body["logprob_token_ids"]]
+            values = {f"token_id:{x}": log_probs[x].item() for x in wanted}
+            logprobs["top_logprobs"] = [change(body, values)]
+        return found
+
+    return answer
+
+
+@pytest.mark.parametrize("concurrency", [1, 8])
+def test_letters_take_one_request_where_the_server_returns_chosen_tokens(served, tiny, concurrency):
+    served.answer = choosing(Plain(tiny()))
+    found = ask(served, "zero_shot", model_concurrency=concurrency, subset_n_test=8)
+    expected = run(tiny(), "zero_shot", {"subset.n_test": 8})
+    np.testing.assert_allclose(scores(found), scores(expected), atol=1e-4)
+    # The trial, the first question's echoes, its letters' ids and their check, and the rest.
+    assert len(served.bodies) == 2 + 5 + (4 + 1) + 7
+    assert not found.tags.get("engine_reason")
+
+
+def _strict(plain):
+    def answer(body):
+        is_plain = "return_tokens_as_token_ids" not in body
+        return echoing(plain)(body) if is_plain else error(400, "Extra inputs are not permitted")
+
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("server", "why"),
+    [
+        (echoing, "does not return"),
+        (_strict, "does not return"),
+        (partial(choosing, change=lambda _, x: dict([*x.items()][:1])), "does not return"),
+        (partial(choosing, change=lambda _, x: {k: v - 1 for k, v in x.items()}), "otherwise"),
+    ],
+    ids=["without ids", "strict", "ignores the list", "with a penalty"],
+)
+def test_other_servers_keep_their_echoes(served, tiny, server, why):
+    served.answer = server(Plain(tiny()))
+    found = ask(served, "zero_shot", subset_n_test=4)
+    expected = run(tiny(), "zero_shot", {"subset.n_test": 4})
+    np.testing.assert_allclose(scores(found), scores(expected), atol=1e-4)
+    assert why in found.tags["engine_reason"]
+
+
+def test_a_question_whose_letter_does_not_come_back_is_echoed(served, tiny):
+    def forgetful(body, values):
+        is_late = sum("logprob_token_ids" in x for x in served.bodies) == 3
+        return values | ({f"token_id:{body['logprob_token_ids'][2]}": -9999.0} if is_late else {})
+
+    served.answer = choosing(Plain(tiny()), forgetful)
+    found = ask(served, "zero_shot", model_concurrency=1, subset_n_test=4)
+    expected = run(tiny(), "zero_shot", {"subset.n_test": 4})
+    np.testing.assert_allclose(scores(found), scores(expected), atol=1e-4)
+    assert len(served.bodies) == 2 + 5 + 5 + 3 + 5
+
+
+def test_letters_of_two_tokens_are_echoed(served, tiny):
+    served.answer = choosing(plain := Plain(tiny("llama")))
+    assert max(len(plain.tokens("Answer:", f" {x}")[1]) for x in "ABCD") == 2
+    found = ask(served, "zero_shot", subset_n_test=3)
+    expected = run(tiny("llama"), "zero_shot", {"subset.n_test": 3})
+    np.testing.assert_allclose(scores(found), scores(expected), atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -30,10 +30,10 @@ def likelihoods(request: Request, completions: Sequence[Completion]) -> Likeliho
         raise NoEcho(
             "the server's filter refused the prompt. protocol=generate counts such refusals."
         )
-    context, _ = _echoed(completions[0])
+    context, _ = echoed(completions[0])
     tails, sums = [], []
     for continuation, completion in zip(request.continuations, completions[1:], strict=True):
-        tokens, values = _echoed(completion)
+        tokens, values = echoed(completion)
         tail, values = tokens[len(context) :], values[len(context) :]
         if context and tokens and (tokens[: len(context)] != context or not tail):
             raise Unsupported(
@@ -42,7 +42,7 @@ def likelihoods(request: Request, completions: Sequence[Completion]) -> Likeliho
             )
         # A token that is part of a character has no text to compare.
         matches = not continuation.isascii() or _letters("".join(tail)) == _letters(continuation)
-        if not (context and matches and all(_is_log_prob(x) for x in values)):
+        if not (context and matches and all(is_log_prob(x) for x in values)):
             raise NoEcho("the server did not return the log-probabilities of the prompt's tokens.")
         tails.append(tail)
         sums.append(sum(values))
@@ -50,7 +50,7 @@ def likelihoods(request: Request, completions: Sequence[Completion]) -> Likeliho
     return Likelihoods(sums, list(map(len, tails)), nested=nested_pairs(tails), served_as=served_as)
 
 
-def _echoed(completion: Completion) -> tuple[list[str], list[Any]]:
+def echoed(completion: Completion) -> tuple[list[str], list[Any]]:
     """The prompt's tokens and values, without the token that was generated after them."""
     logprobs = completion.logprobs
     tokens, values = logprobs.get("tokens") or [], logprobs.get("token_logprobs") or []
@@ -60,7 +60,7 @@ def _echoed(completion: Completion) -> tuple[list[str], list[Any]]:
     return tokens[:count], values[:count]
 
 
-def _is_log_prob(value: Any) -> bool:
+def is_log_prob(value: Any) -> bool:
     return isinstance(value, int | float) and _FLOOR < value <= 1e-3
 
 
