@@ -71,6 +71,17 @@ def test_samples_depend_on_the_seed_and_the_question_alone(tiny):
     assert not sampled(protocol_seed=1).items() & first.items()
 
 
+def test_cached_samples_of_another_sampler_are_drawn_again(tiny, monkeypatch):
+    def computed():
+        keys = {"cache.dir": "own", "subset.n_test": 2}
+        return [run(tiny(), "cot", x | keys).metrics["n_computed"] for x in (SHORT, SAMPLED)]
+
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("medqa_exp.models.hf.transformer.SAMPLER", None)
+        assert computed() == [2, 6]
+    assert [computed(), computed()] == [[0, 6], [0, 0]]
+
+
 def test_of_a_generation_config_only_the_end_tokens_count(tiny):
     folder, before = shutil.copytree(tiny(), "copy"), texts(run(tiny(), "generate", SHORT))
     path = Path(folder, "generation_config.json")

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # Raise this when a fix moves the numbers of some models only. Identities stay, and the cached
 # values of all are computed again.
 _FIXES = 1
-_FACTS = 3  # raise this when `describe` says more, or otherwise
+_FACTS = 4  # raise this when `describe` says more, or otherwise
 _loaded: dict[str, tuple[Engine, list[str]]] = {}  # the last model used, with its warnings
 
 
@@ -66,7 +66,9 @@ class HuggingFace(Transformer):
                 "model.quantization, or name the model that it was made from."
             )
         described, quantization = self._take_in(facts), self.quantization or facts["quantization"]
-        self._dtype = self._placement.dtype_for(facts["parameters"], facts["dtype"])
+        self._dtype = self._placement.dtype_for(
+            facts["parameters"], facts["dtype"], facts["architecture"]
+        )
         state = [checkpoint.revisions, self.trust_remote_code, self._dtype, self._window]
         if facts["is_tokenizer_mended"]:  # its tokens are no longer those that its files give
             state.append("fix_mistral_regex")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from medqa_exp.models.hf.text.tokens import WindowedTokenizer
 
 _WORTH_SHARING = 2  # times the tokens
+SAMPLER = 1  # raise this when a seed gives other tokens, so that cached samples are drawn again
 
 
 class Transformer(ABC):
@@ -102,14 +104,18 @@ class Transformer(ABC):
         decoder = Decoder(engine, self.batch_tokens)
         samples = list(map(detokenizer.sample, requests, prompts))
         self.tags |= {"engine": decoder.path.value, "engine_reason": decoder.why_slower}
+        self.tags["engine_attention"] = "flash" if decoder.has_flash else "usual"
         steps = each_second(decoder.complete(samples, self.windowed.window))
         for group in self._counted(engine, steps):
-            yield {i: detokenizer.reply(prompts[i], samples[i]) for i in chain(*group)}
+            replies = {i: detokenizer.reply(prompts[i], samples[i]) for i in chain(*group)}
+            yield {i: replace(reply, sampler=SAMPLER) for i, reply in replies.items()}
 
     def stands(self, reply: Reply, request: ReplyRequest, limit: int) -> bool:
-        """Whether a reply made under another `limit` holds: it ended, and the prompt still fits."""
+        """A reply made under another `limit` holds if it ended, and the prompt still fits."""
         from medqa_exp.models.hf.text.tokens import kept_for_reply
 
+        if request.temperature and reply.sampler != SAMPLER:
+            return False
         if limit == request.max_new_tokens:
             return True
         window, prompt = self._window, reply.prompt_tokens or 0

@@ -48,6 +48,7 @@ def gpus(monkeypatch):
     """Two that are only said to be there."""
     monkeypatch.setattr(placement, "_gpus", lambda: ["cuda:0", "cuda:1"])
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: os.environ.get("CARD", "H100"))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
 
 
 def test_workers_take_the_gpus_in_turn_and_a_map_takes_all(gpus, monkeypatch):
@@ -88,6 +89,21 @@ def test_auto_lowers_the_precision_only_for_a_large_model_on_a_gpu(tiny, gpus):
     assert open_model(large, device_map="cpu").info.dtype == "float32"
     assert open_model(large, dtype="float32").info.dtype == "float32"
     assert open_model(without_weights(tiny, 5, "float16")).info.dtype == "float16"
+
+
+def test_auto_takes_float16_on_an_older_card_unless_the_model_overflows_in_it(
+    tiny, gpus, monkeypatch
+):
+    monkeypatch.setattr(
+        torch.cuda, "get_device_capability", {"cuda:0": (8, 0), "cuda:1": (7, 5)}.get
+    )
+    large = without_weights(tiny, 5)
+    assert open_model(large, device="cuda:0").info.dtype == "bfloat16"
+    assert open_model(large, device="cuda:1").info.dtype == "float16"
+    assert open_model(large, device_map="auto").info.dtype == "float16"
+    assert open_model(large, device="cuda:1", dtype="bfloat16").info.dtype == "bfloat16"
+    edit_json(Path(large, "config.json"), model_type="gemma", architectures=["GemmaForCausalLM"])
+    assert open_model(large, device="cuda:1").info.dtype == "bfloat16"
 
 
 def test_a_model_that_cannot_fit_is_told_so_before_its_weights_are_read(tiny):

@@ -1,11 +1,12 @@
 """Every path of the engine against one text at a time."""
 
+from copy import deepcopy
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 import pytest
 import torch
+from gpu_stand_ins import Counting, documented_varlen
 from tiny_models import (
     DEVICE,
     ENCODER_DECODERS,
@@ -18,7 +19,7 @@ from tiny_models import (
 )
 
 from medqa_exp import MedqaError
-from medqa_exp.models.hf.scoring import attention, kernels
+from medqa_exp.models.hf.scoring import attention, cpu
 from medqa_exp.models.hf.scoring.architectures import MASKING, SHAREABLE, WRAPPERS
 from medqa_exp.models.hf.scoring.prefix_tree import PrefixTree
 from medqa_exp.models.hf.scoring.tuning import Trial, tuned_engine
@@ -153,25 +154,6 @@ def test_the_trial_allows_for_the_rounding_of_a_deep_network():
     assert engine.never_shared is None
 
 
-def documented_varlen(query, keys, values, query_bounds, key_bounds, most_q, most_k, **options):
-    """What torch's kernel for GPUs computes, a query at a time."""
-    assert query_bounds.dtype == key_bounds.dtype == torch.int32
-    assert (query_bounds.diff().max(), key_bounds.diff().max()) == (most_q, most_k)
-    (left, right), repeats = options["window_size"], query.shape[1] // keys.shape[1]
-    assert (right, options["enable_gqa"]) == (0, repeats > 1)
-    keys, values = (x.repeat_interleave(repeats, 1) for x in (keys, values))
-    found = torch.empty_like(query)
-    for (q0, q1), (k0, k1) in zip(pairwise(query_bounds), pairwise(key_bounds), strict=True):
-        for row in range(q0, q1):
-            last = k1 - (q1 - row)
-            seen = slice(k0 if left < 0 else max(k0, last - left), last + 1)
-            weights = (keys[seen] * query[row]).sum(-1) * (
-                options["scale"] or query.shape[2] ** -0.5
-            )
-            found[row] = (weights.softmax(0)[..., None] * values[seen]).sum(0)
-    return found
-
-
 @pytest.mark.parametrize("kind", ["gpt2", "gemma3_text", "gemma2"])
 def test_what_flash_attention_is_asked_for(kind, monkeypatch):
     monkeypatch.setattr(attention, "has_flash", lambda *_: True)
@@ -207,17 +189,53 @@ def test_flash_attention_that_fails_its_trial_is_left_out(fault, monkeypatch):
     assert (engine.flash, check(engine, make_network("llama"))) == (False, None)
 
 
+def test_a_reference_that_fails_in_the_flash_trial_fails_no_cell(monkeypatch):
+    def sample(_device, _precision, flash):
+        if not flash:
+            raise RuntimeError("cuDNN has no plan")
+        return torch.ones(1)
+
+    monkeypatch.setattr(attention, "has_flash", lambda *_: True)
+    monkeypatch.setattr(attention, "windowed_sample", sample)
+    engine = tuned_engine(make_network("llama"), with_head=True)
+    assert "cuDNN has no plan" in str(engine.warnings)
+    assert (engine.flash, check(engine, make_network("llama"))) == (False, None)
+
+
+@pytest.mark.parametrize("kind", ["llama", "gemma2"])
+@pytest.mark.parametrize("size", [1, 5, 16])
+def test_attention_in_blocks_of_any_size(kind, size, monkeypatch):
+    monkeypatch.setattr(attention, "_BLOCK", {"cpu": size, "gpu": size})
+    assert check(*engine_and_reference(kind, **SLIDING.get(kind, {})), batch_tokens=70) is None
+
+
+def test_more_branches_take_no_more_operations():
+    def counts(branches):
+        texts = [np.r_[4:20, [20 + n] * (40 // branches)].astype(np.int32) for n in range(branches)]
+        with Counting() as counting:
+            gathered(engine.score(texts, [np.array([5])] * branches))
+        return counting.counts
+
+    engine = engine_and_reference("llama")[0]
+    assert counts(2) == counts(40)
+
+
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
 @pytest.mark.parametrize("kind", ["gpt2", "qwen2", "bert"])
-def test_products_by_onednn(kind, monkeypatch):
-    monkeypatch.setattr(kernels, "prefers_onednn", lambda: True)
-    monkeypatch.setattr(kernels, "_FEWEST_PRODUCTS", 1)
-    engine, plain = engine_and_reference(kind, "cpu")
+@pytest.mark.parametrize("few_rows", [0, 1000])
+def test_products_by_onednn(kind, few_rows, monkeypatch):
+    monkeypatch.setattr(cpu, "prefers_onednn", lambda: True)
+    monkeypatch.setattr(cpu, "_FEWEST_PRODUCTS", 1)
+    monkeypatch.setattr(cpu, "_FEW_ROWS", few_rows)
+    network = make_network(kind)
+    for name, weight in network.named_parameters():
+        weight.data += 0.1 * name.endswith("bias") * torch.randn_like(weight)
+    plain, engine = deepcopy(network), tuned_engine(network, with_head=kind != "bert")
     check(engine, plain)
     with torch.profiler.profile() as profiler:
         gathered(engine.embed(branching(0)[:1]))
     calls = {event.key: event.count for event in profiler.key_averages()}
-    assert calls.get("aten::mkldnn_linear", 0) >= 8  # four or more in each of two layers
+    assert calls.get("aten::mkldnn_convolution", 0) >= 8  # four or more in each of two layers
 
 
 def test_float32_stays_float32_where_the_process_allows_less(request):

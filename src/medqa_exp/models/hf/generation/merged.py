@@ -1,9 +1,8 @@
-"""The fastest way to generate: prompts are read as a prefix tree, into a cache that grows in place.
+"""Rows that share what they begin with: it is read once, as a prefix tree, and stored once.
 
 The network keeps no cache of its own. As in scoring, its layers hand their states to an `attend`.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,149 +10,127 @@ from typing import Any
 import numpy as np
 import torch
 
+from medqa_exp.models.hf.generation.pages import Pages, Step
 from medqa_exp.models.hf.scoring import attention, kernels
 from medqa_exp.models.hf.scoring.engine import Batch, Engine
 from medqa_exp.models.hf.scoring.logits import unrounded
-from medqa_exp.models.hf.scoring.prefix_tree import PrefixTree
-
-# For each layer, its keys and values: (2, rows, heads, columns, size).
-Cache = dict[Any, torch.Tensor]
+from medqa_exp.models.hf.scoring.prefix_tree import PrefixTree, shared_length
 
 
-def one_token_cache(engine: Engine) -> Cache:
-    """The cache of one token, which shows each layer's shape, dtype and device."""
+@dataclass(eq=False)
+class Row:
+    prompt: np.ndarray
+    pages: list[int]
+    length: int  # of what the pages hold
+    n_shared: int = 0  # tokens in the pages that another row has filled
+
+
+def one_token(engine: Engine) -> attention.Past:
+    """The keys and values of one token, which show each layer's shape, dtype and device."""
     # Of two nodes in two batches, the first is kept for the second.
     tree = PrefixTree([np.zeros(2, np.int32)], [1], share=True)
     batch = engine.batch(tree, 0, 1, np.empty(0, np.int64), attention.Past())
-    with engine.inference(), attention.over_branches(engine.network):
+    with kernels.inference(), attention.over_branches(engine.network):
         engine.logits_at(batch, np.arange(1))
-    kept = batch.arguments["branches"].kept
-    return {layer: _stacked(*states)[:, :, :, None] for layer, states in kept.items()}
+    return batch.arguments["branches"].kept
 
 
 class MergedRows:
-    """Texts that are padded on the left, so that all end in the last column of the cache."""
+    """Rows come and go. Each shares with the one before it, so they had best come sorted."""
 
-    def __init__(self, engine: Engine, like: Cache, prompts: Sequence[Sequence[int]]) -> None:
-        self._engine, self._like = engine, like
-        self._prompts = [np.array(x, np.int32) for x in prompts]
-        self._width = max(map(len, prompts))
+    def __init__(self, engine: Engine, pages: Pages) -> None:
+        self._engine, self.pages = engine, pages
+        # The prompts that were added last and read last. Their pages outlive their rows.
+        self._added = self._read = Row(np.empty(0, np.int32), [], 0)
+
+    def pages_to_add(self, prompt: np.ndarray, steps: int) -> int:
+        """How many free pages a row of this prompt would take, if it grew by so many tokens."""
+        return self.pages.needed_for(len(prompt) + steps) - self._pages_shared(prompt)
+
+    def pages_to_grow(self, row: Row, steps: int) -> int:
+        return self.pages.needed_for(row.length + steps) - len(row.pages)
+
+    def add(self, prompt: np.ndarray) -> Row:
+        """A row, which must be among those that are read next."""
+        shared = self.pages.share(self._added.pages[: self._pages_shared(prompt)])
+        own = self.pages.take(self.pages_to_add(prompt, 0))
+        self._added = Row(prompt, shared + own, len(prompt), len(shared) * self.pages.size)
+        return self._added
+
+    def drop(self, row: Row) -> None:
+        self.pages.release(row.pages)
 
     @torch.inference_mode()
-    def prefill(self, fan_out: list[int], most_steps: int) -> torch.Tensor:
-        """Read the prompts, and make a row for each place in `fan_out`. Gives the next logits."""
-        engine, width = self._engine, self._width
-        tree = PrefixTree(self._prompts, list(map(len, self._prompts)), share=True)
-        self._lengths = np.array([len(self._prompts[place]) for place in fan_out])
-        node_at = np.full((len(fan_out), width), -1)
-        for row, place in enumerate(fan_out):
-            node_at[row, -self._lengths[row] :] = tree.tails[place]
-        self._cache = {
-            layer: x.new_empty(2, len(fan_out), x.shape[2], width + most_steps, x.shape[4])
-            for layer, x in self._like.items()
-        }
-        for states in self._cache.values():
-            states[:, :, :, :width].zero_()  # padding is masked, but a NaN there would still spread
-        ends, row_of = np.unique(node_at[:, -1], return_inverse=True)
+    def read(self, rows: Sequence[Row]) -> torch.Tensor:
+        """Fill the pages of the rows that were just added. Gives the next logits."""
+        engine, pages = self._engine, self.pages
+        tree = PrefixTree([x.prompt for x in rows], [x.length for x in rows], share=True)
+        places = np.hstack([pages.places(x.pages, np.arange(x.n_shared, x.length)) for x in rows])
+        nodes = np.hstack([path[x.n_shared :] for x, path in zip(rows, tree.tails, strict=True)])
+        ends, row_of = np.unique([path[-1] for path in tree.tails], return_inverse=True)
+
+        def copies(start: int, stop: int) -> tuple[torch.Tensor, torch.Tensor]:
+            """The places that get one of these nodes, and which of them each gets."""
+            is_among = (start <= nodes) & (nodes < stop)
+            return engine.tensor(places[:, is_among]), engine.tensor(nodes[is_among] - start)
 
         def forward(batch: Batch) -> torch.Tensor:
-            rows, columns = np.nonzero((batch.start <= node_at) & (node_at < batch.stop))
-            places = engine.tensor(np.stack([rows, columns, node_at[rows, columns] - batch.start]))
-            filling = _Filling(batch.arguments["branches"], self._cache, places)
+            filling = _Filling(batch.arguments["branches"], pages, *copies(batch.start, batch.stop))
             batch = replace(batch, arguments=batch.arguments | {"branches": filling})
             with unrounded(engine.network):
                 return engine.logits_at(batch, ends[batch.holds(ends)])
 
-        return torch.cat([x for _, x in engine.walk(tree, forward)])[engine.tensor(row_of)]
+        # The tree's first nodes are its first prompt, whose last one must still give its logits.
+        known = shared_length(self._read.prompt, tree.tokens[: ends[0]])
+        past = attention.Past()
+        if known:
+            past = pages.read(engine.tensor(pages.places(self._read.pages, np.arange(known))))
+            to, sources = copies(0, known)
+            for layer, states in past.items():
+                pages.write(layer, to, *(x[sources.to(x.device)] for x in states))
+        logits = torch.cat([x for _, x in engine.walk(tree, forward, known, past)])
+        self.drop(self._read)
+        self._added = self._read = replace(rows[-1], pages=pages.share(rows[-1].pages))
+        return logits[engine.tensor(row_of)]
 
     @torch.inference_mode()
-    def step(self, kept: list[int], tokens: torch.Tensor) -> torch.Tensor:
-        """Keep these rows, and add a token to each. Gives the next logits."""
+    def step(self, rows: Sequence[Row], tokens: Sequence[int]) -> torch.Tensor:
+        """Add a token to each row. Gives the next logits."""
         engine = self._engine
-        self._select(np.array(kept))
-        positions = engine.tensor(self._lengths)
-        self._lengths, self._width = self._lengths + 1, self._width + 1
-        with engine.inference(), attention.over_branches(engine.network), unrounded(engine.network):
+        for row in rows:
+            row.pages += self.pages.take(self.pages_to_grow(row, 1))
+            row.length += 1
+        lengths = np.array([row.length for row in rows])
+        ids, positions = engine.tensor(np.stack([tokens, lengths - 1]))[:, None]
+        with (
+            kernels.inference(),
+            attention.over_branches(engine.network),
+            unrounded(engine.network),
+        ):
             output = engine.network(
-                input_ids=tokens[None],
-                attention_mask=torch.ones_like(tokens[None]),
-                position_ids=positions[None],
-                branches=_Step(self._cache, self._lengths, self._width),
+                input_ids=ids,
+                attention_mask=torch.ones_like(ids),
+                position_ids=positions,
+                branches=Step(self.pages, [row.pages for row in rows], lengths),
                 **engine.without_cache,
             )
-        engine.tokens_computed += len(kept)
+        engine.tokens_computed += len(rows)
         return kernels.at_least_float32(output.logits[0]).to(engine.device)
 
-    def bytes_a_token(self) -> Counter[torch.device]:
-        found = Counter[torch.device]()
-        for states in self._like.values():
-            found[states.device] += states.nbytes
-        return found
-
-    def _select(self, kept: np.ndarray) -> None:
-        self._lengths = self._lengths[kept]
-        if len(moved := np.flatnonzero(kept != np.arange(len(kept)))):
-            places = self._engine.tensor(np.stack([moved, kept[moved]]))
-            for states in self._cache.values():
-                to, source = places.to(states.device)
-                states[:, to, :, : self._width] = states[:, source, :, : self._width]
+    def _pages_shared(self, prompt: np.ndarray) -> int:
+        return shared_length(self._added.prompt, prompt) // self.pages.size
 
 
 @dataclass
 class _Filling:
-    """Attention over a batch of the tree, which also copies each node to the rows that hold it."""
+    """Attention over a batch of the tree, which also copies each node to the pages that hold it."""
 
     branches: attention.Branches
-    cache: Cache
-    places: torch.Tensor  # the row, the column and the node of each copy
+    pages: Pages
+    places: torch.Tensor
+    nodes: torch.Tensor  # the node of each place
 
     def attend(self, layer: Any, query: Any, *states: torch.Tensor, **options: Any) -> torch.Tensor:
-        rows, columns, nodes = self.places.to(query.device)
-        by_node = _stacked(*states)[:, 0].permute(2, 0, 1, 3)
-        self.cache[layer][:, rows, :, columns] = by_node[nodes]
+        nodes = self.nodes.to(query.device)
+        self.pages.write(layer, self.places, *(x[0].transpose(0, 1)[nodes] for x in states))
         return self.branches.attend(layer, query, *states, **options)
-
-
-class _Step:
-    """Attention of one new token in each row, which goes into the last of `width` columns."""
-
-    def __init__(self, cache: Cache, lengths: np.ndarray, width: int) -> None:
-        self._cache, self._lengths, self._width = cache, lengths, width
-        self._longest = int(lengths.max())
-        self._masks: dict[Any, torch.Tensor] = {}
-
-    def attend(
-        self, layer: Any, query: Any, *states: torch.Tensor, window: int | None, **options: Any
-    ) -> torch.Tensor:
-        """Attend with states of (1, heads, rows, size), and give (1, rows, heads, size)."""
-        _, heads, rows, size = query.shape
-        reach = min(self._longest, window or self._longest)
-        seen = self._cache[layer][:, :rows, :, self._width - reach : self._width]
-        seen[:, :, :, -1] = _stacked(*states)[:, 0].transpose(1, 2)
-        keys, values = seen
-        query = query[0].transpose(0, 1).to(values.dtype)
-        mask = self._mask(query, reach)
-        if eager := attention.eager_if_needed(layer, options):
-            found = eager(layer, query[:, :, None], keys, values, mask, **options)[0]
-        else:
-            # The heads that share their keys go as several queries, or the keys would be copied.
-            grouped = query.reshape(rows, keys.shape[1], -1, size)
-            found = torch.nn.functional.scaled_dot_product_attention(
-                grouped, keys, values, mask, scale=options.get("scaling")
-            )
-        return found.reshape(1, rows, heads, size)
-
-    def _mask(self, like: torch.Tensor, reach: int) -> torch.Tensor:
-        """Hides the padding in the last `reach` columns."""
-        if (like.device, reach) not in self._masks:
-            lengths = kernels.to_device(self._lengths, like.device)[:, None, None, None]
-            is_padding = torch.arange(reach, 0, -1, device=like.device) > lengths
-            mask = like.new_zeros(is_padding.shape)
-            self._masks[like.device, reach] = mask.masked_fill_(
-                is_padding, torch.finfo(like.dtype).min
-            )
-        return self._masks[like.device, reach]
-
-
-def _stacked(keys: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
-    return torch.stack([keys.to(values.dtype), values])  # autocast may leave the keys wider

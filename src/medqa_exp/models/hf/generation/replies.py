@@ -5,7 +5,7 @@ from typing import Any
 
 from medqa_exp.config.schema import as_list
 from medqa_exp.models.capabilities import Reply
-from medqa_exp.models.hf.generation.decoding import Sample
+from medqa_exp.models.hf.generation.samples import Sample
 from medqa_exp.models.hf.text.chat import end_of_turn
 from medqa_exp.models.hf.text.tokens import TokenizedPrompt
 from medqa_exp.models.thinking import is_thinking_tag

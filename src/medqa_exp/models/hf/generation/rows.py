@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
@@ -18,7 +19,7 @@ from medqa_exp.models.hf.scoring.logits import unrounded
 class Path(Enum):
     """The ways to run, from the fastest."""
 
-    MERGED = "merged"  # see merged.py
+    MERGED = "merged"  # see refilling.py
     PADDED = "padded"  # prompts are read together, into the network's own cache
     UNPADDED = "unpadded"  # only prompts of one length are
     UNCACHED = "uncached"  # each step reads the whole text again
@@ -27,34 +28,35 @@ class Path(Enum):
 class Rows:
     """Texts that are padded on the left, so that all end in the last column."""
 
-    def __init__(self, engine: Engine, path: Path, prompts: Sequence[Sequence[int]]) -> None:
+    def __init__(self, engine: Engine, path: Path, prompts: Sequence[np.ndarray]) -> None:
         self._engine, self._network, self._path = engine, engine.network, path
         self._takes = inspect.signature(self._network.forward).parameters
         # Code from the hub may have another name for it.
         self._cache_name = "cache" if "cache" in self._takes else "past_key_values"
         self._n_tokens, width = sum(map(len, prompts)), max(map(len, prompts))
-        padded = [[-1] * (width - len(x)) + [*x] for x in prompts]
-        tokens = torch.tensor(padded, device=engine.device)
+        padded = [np.pad(x, (width - len(x), 0), constant_values=-1) for x in prompts]
+        tokens = engine.tensor(np.stack(padded))
         self._tokens, self._mask = tokens.clamp(min=0), (tokens >= 0).long()
         self._cache: Any = None
 
     @torch.inference_mode()
-    def prefill(self, fan_out: list[int], most_steps: int) -> torch.Tensor:
+    def prefill(self, fan_out: list[int]) -> torch.Tensor:
         """Read the prompts, and make a row for each place in `fan_out`. Gives the next logits."""
         logits, self._cache = self._forward(self._tokens, self._mask, None)
         self._engine.tokens_computed += self._n_tokens
         self._select(fan_out)
-        return logits[fan_out]
+        return logits[self._engine.tensor(np.array(fan_out))]
 
     @torch.inference_mode()
-    def step(self, kept: list[int], tokens: torch.Tensor) -> torch.Tensor:
+    def step(self, kept: list[int], tokens: list[int]) -> torch.Tensor:
         """Keep these rows, and add a token to each. Gives the next logits."""
         self._select(kept)
         if self._tokens.shape[1] == architectures.rope_switch(self._network.config):
             self._cache = None  # from here on, every position is encoded otherwise
-        self._tokens = torch.cat([self._tokens, tokens[:, None]], 1)
+        new = self._engine.tensor(np.array(tokens)[:, None])
+        self._tokens = torch.cat([self._tokens, new], 1)
         self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
-        unread = self._tokens if self._cache is None else tokens[:, None]
+        unread = self._tokens if self._cache is None else new
         logits, self._cache = self._forward(unread, self._mask, self._cache)
         self._engine.tokens_computed += len(kept)
         return logits
@@ -69,7 +71,7 @@ class Rows:
 
     def _select(self, rows: list[int]) -> None:
         if rows != list(range(len(self._tokens))):
-            self._reorder(torch.tensor(rows, device=self._engine.device))
+            self._reorder(self._engine.tensor(np.array(rows)))
 
     def _reorder(self, rows: torch.Tensor) -> None:
         self._tokens, self._mask = self._tokens[rows], self._mask[rows]
@@ -82,7 +84,7 @@ class Rows:
         arguments |= self._inputs(tokens, mask)
         if cache is not None:
             arguments[self._cache_name] = cache
-        with self._engine.inference(), unrounded(self._network):
+        with kernels.inference(), unrounded(self._network):
             output = self._network(**arguments)
         kept = None if self._path is Path.UNCACHED else getattr(output, self._cache_name)
         return kernels.at_least_float32(output.logits[:, -1]).to(tokens.device), kept
@@ -102,17 +104,17 @@ class DecoderRows(Rows):
 
     @torch.inference_mode()
     def __init__(
-        self, engine: EncoderDecoder, path: Path, texts: Sequence[Sequence[int]], written: int
+        self, engine: EncoderDecoder, path: Path, texts: Sequence[np.ndarray], written: int
     ) -> None:
-        replies = [[engine.start_token, *x[len(x) - written :]] for x in texts]
+        replies = [np.append(engine.start_token, x[len(x) - written :]) for x in texts]
         super().__init__(engine, path, replies)
         self._n_tokens = sum(map(len, texts))
-        prompts = [torch.tensor(x[: len(x) - written]) for x in texts]
+        prompts = [torch.tensor(x[: len(x) - written]).long() for x in texts]
         tokens = pad_sequence(prompts, batch_first=True, padding_value=-1).to(engine.device)
         self._is_prompt = (tokens >= 0).long()
         count = max(1, engine.batch_tokens // tokens.shape[1])
         groups = zip(tokens.clamp(min=0).split(count), self._is_prompt.split(count), strict=True)
-        with engine.inference():
+        with kernels.inference():
             self._states = torch.cat([engine.encoded(*group) for group in groups])
 
     def _reorder(self, rows: torch.Tensor) -> None:

@@ -30,6 +30,7 @@ def describe(checkpoint: Checkpoint) -> dict[str, Any]:
         dtype = config.dtype or config.get_text_config().dtype or torch.float32
         return facts | {
             "dtype": str(dtype).removeprefix("torch."),
+            "architecture": config.get_text_config().model_type,
             "quantization": (quantization_of(config) or {}).get("quant_method"),
             "is_tokenizer_mended": bool(mistral_fix(tokenizer)),
             "parameters": _parameters(config, not facts["cannot_score"], checkpoint),

@@ -19,6 +19,7 @@ WAYS_TO_FIT = (
 _STRATEGIES = ("auto", "balanced", "balanced_low_0", "sequential")
 _DEVICE = r"cpu|mps|cuda(:\d+)?"
 _LARGE = 10**9  # parameters
+_OVERFLOWING = ("gemma", "glm", "gpt_oss", "t5", "mt5", "umt5", "longt5")  # in float16
 
 
 @dataclass(frozen=True)
@@ -60,11 +61,14 @@ class Placement:
         # Workers on one machine take the GPUs in turn.
         return [gpus_here[int(os.environ.get("MEDQA_WORKER", 0)) % len(gpus_here)]]
 
-    def dtype_for(self, parameters: int, saved_in: str) -> str:
+    def dtype_for(self, parameters: int, saved_in: str, architecture: str) -> str:
         if self.dtype != "auto":
             return self.dtype
-        is_lowered = parameters >= _LARGE and DTYPES.get(saved_in) == 2 and self.devices != ["cpu"]
-        return saved_in if is_lowered else "float32"
+        if parameters < _LARGE or DTYPES.get(saved_in) != 2 or self.devices == ["cpu"]:
+            return "float32"
+        if any(map(_emulates_bfloat16, self.devices)) and not architecture.startswith(_OVERFLOWING):
+            return "float16"
+        return saved_in
 
     def hardware(self) -> str:
         """The kind of device, such as `NVIDIA H100 80GB HBM3`. Each rounds in its own way."""
@@ -145,6 +149,13 @@ def _gpus() -> list[str]:
     if torch.cuda.is_available():
         return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     return ["mps"] if torch.backends.mps.is_available() else []
+
+
+def _emulates_bfloat16(device: str) -> bool:
+    """Cards before Ampere, such as the T4 and the V100, have fast kernels for float16 alone."""
+    import torch
+
+    return device.startswith("cuda") and torch.cuda.get_device_capability(device) < (8, 0)
 
 
 def _available(key: str, device: str) -> str:

@@ -6,7 +6,7 @@ On the plain path a batch is whole sequences of about one length.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,7 +58,7 @@ class Engine:
         self.threads, self.tokens_computed = torch.get_num_threads(), 0
         # What `tuning` finds out.
         self.never_shared: str | None = "not a causal model"
-        self.sees_the_future = self.is_causal = self.pads = self.flash = self.onednn = False
+        self.sees_the_future = self.is_causal = self.pads = self.flash = False
         self.warnings: list[str] = []
 
     def why_not_shared(self, sequences: Sequence[np.ndarray]) -> str | None:
@@ -84,9 +84,6 @@ class Engine:
                     for place, vector in zip(places, means.float().cpu().numpy(), strict=True)
                 ]
 
-    def inference(self) -> AbstractContextManager[None]:
-        return kernels.inference(onednn=self.onednn)
-
     def logits_at(self, batch: Batch, nodes: np.ndarray) -> torch.Tensor:
         rows = self.tensor(batch.places[nodes - batch.start])
         is_shared = "branches" in batch.arguments
@@ -94,17 +91,24 @@ class Engine:
             return logits.logits_at(self.network, batch.arguments, rows)
 
     def walk(
-        self, tree: PrefixTree, forward: Callable[[Batch], Any]
+        self,
+        tree: PrefixTree,
+        forward: Callable[[Batch], Any],
+        start: int = 0,
+        past: attention.Past | None = None,
     ) -> Iterator[tuple[Batch, Any]]:
-        """Each batch, and what `forward` gave for it. One that runs out of memory is halved."""
-        start, live, past = 0, np.empty(0, np.int64), attention.Past()
+        """Each batch, and what `forward` gave for it. One that runs out of memory is halved.
+
+        The walk may `start` within the tree's first sequence, given the `past` up to there.
+        """
+        live, past = np.arange(start), past or attention.Past()
         switch = architectures.rope_switch(self.network.config) or tree.size
         while start < tree.size:
             pads = self.pads and tree.end[start] - start <= switch
             stop = tree.cut(start, self.batch_tokens, _PADDING[self.kind] if pads else 0)
             over_branches = attention.over_branches(self.network) if tree.share else nullcontext()
             try:
-                with self.inference(), over_branches:
+                with kernels.inference(), over_branches:
                     batch = self.batch(tree, start, stop, live, past)
                     output = forward(batch)
             except (RuntimeError, MemoryError) as error:
@@ -186,6 +190,6 @@ class Engine:
         if tree.share:
             arguments["position_ids"] = self.tensor(tree.depth[None, start:stop])
             arguments["branches"] = attention.Branches(
-                tree.branches(start, stop), past, kept, self.flash
+                tree, seen, len(live), past, kept, self.flash
             )
         return Batch(start, stop, arguments, np.flatnonzero(is_node), seen, kept)

@@ -2,23 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
-from torch.overrides import TorchFunctionMode
 from transformers.activations import NewGELUActivation
-from transformers.pytorch_utils import Conv1D
 
 from medqa_exp.base.process import silenced
 
-_FEWEST_PRODUCTS = 2**24  # in a smaller matrix product, oneDNN's overhead outweighs its gain
-
 
 def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """Copy indices or a mask without blocking, which would wait for all of a GPU's work."""
-    tensor = torch.as_tensor(array, dtype=torch.bool if array.dtype == bool else torch.long)
+    """Copy an array without blocking, which would wait for all of a GPU's work."""
+    dtype = {"b": torch.bool, "f": torch.float32}.get(array.dtype.kind, torch.long)
+    tensor = torch.as_tensor(array, dtype=dtype)
     return tensor.to(device, non_blocking=device.type == "cuda")
 
 
@@ -27,11 +23,12 @@ def at_least_float32(values: torch.Tensor) -> torch.Tensor:
 
 
 @contextmanager
-def inference(*, onednn: bool) -> Iterator[None]:
+def inference() -> Iterator[None]:
     """Set torch up for a forward pass, and afterwards restore the process's settings."""
     with torch.inference_mode(), silenced("transformers", "bitsandbytes"), ExitStack() as stack:
         # Trainers and some containers let float32 products round to TF32 or bfloat16.
-        for products in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):  # type: ignore[attr-defined]
+        on_cpu: Any = torch.backends.mkldnn
+        for products in (torch.backends.cuda.matmul, on_cpu.matmul, on_cpu.conv):
             if (allowed := products.fp32_precision) not in ("none", "ieee"):
                 stack.callback(setattr, products, "fp32_precision", allowed)
                 products.fp32_precision = "ieee"
@@ -40,45 +37,21 @@ def inference(*, onednn: bool) -> Iterator[None]:
         cuda = torch.backends.cuda
         stack.callback(cuda.enable_cudnn_sdp, cuda.cudnn_sdp_enabled())
         cuda.enable_cudnn_sdp(False)
-        if onednn:
-            stack.enter_context(_LinearByOneDnn())
         yield
 
 
-@cache
-def prefers_onednn() -> bool:
-    """torch multiplies float32 with Intel's MKL, which leaves AVX-512 unused on AMD's CPUs."""
-    cpu = torch.cpu.get_capabilities()
-    is_held_back = "AMD" in cpu.get("cpu_name", "") and cpu.get("avx512_f", False)
-    backends = torch.backends
-    return bool(is_held_back and backends.mkl.is_available() and backends.mkldnn.is_available())
-
-
-class _LinearByOneDnn(TorchFunctionMode):
-    def __torch_function__(self, function: Any, _: Any, x: Any = (), keys: Any = None) -> Any:
-        if (
-            function is torch.nn.functional.linear
-            and not keys
-            and x[0].dtype == x[1].dtype == torch.float32
-            and x[1].dim() == 2
-            and x[0].numel() * len(x[1]) >= _FEWEST_PRODUCTS
-        ):
-            return function(x[0].contiguous().to_mkldnn(), *x[1:]).to_dense()
-        return function(*x, **keys or {})
-
-
-def swap_layers(network: Any, *, onednn: bool) -> dict[str, Any]:
+def swap_layers(network: Any) -> dict[str, Any]:
     """Put faster layers into a `SHAREABLE` network, and return the replaced ones by name."""
     taken = {}
     for name, layer in list(network.named_modules()):
         # accelerate replaces the `forward` of a layer that it moves between devices.
-        if "forward" not in vars(layer) and (faster := _faster(layer, network.dtype, onednn)):
+        if "forward" not in vars(layer) and (faster := _faster(layer, network.dtype)):
             network.set_submodule(name, faster)
             taken[name] = layer
     return taken
 
 
-def _faster(layer: Any, dtype: torch.dtype, onednn: bool) -> torch.nn.Module | None:
+def _faster(layer: Any, dtype: torch.dtype) -> torch.nn.Module | None:
     """transformers' own GELU and RMS norm take seven or eight passes over memory."""
     if isinstance(layer, NewGELUActivation):
         return torch.nn.GELU(approximate="tanh")
@@ -87,10 +60,6 @@ def _faster(layer: Any, dtype: torch.dtype, onednn: bool) -> torch.nn.Module | N
         norm = torch.nn.RMSNorm(layer.weight.shape, layer.variance_epsilon, device="meta")
         norm.weight = layer.weight
         return norm
-    if onednn and type(layer) is Conv1D:  # GPT-2's linear layer, whose weights lie transposed
-        linear = torch.nn.Linear(layer.nx, layer.nf, device="meta")
-        linear.weight, linear.bias = torch.nn.Parameter(layer.weight.T.contiguous()), layer.bias
-        return linear
     return None
 
 

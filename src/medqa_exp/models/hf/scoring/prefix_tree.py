@@ -1,6 +1,6 @@
 """Token sequences laid out as numbered nodes, so that whatever they share is one node."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -20,9 +20,8 @@ class PrefixTree:
             range(len(sequences)),
             key=lambda i: (0 if share else -len(sequences[i]), sequences[i].tobytes()),
         )
-        shared = [0] + [
-            _shared_length(sequences[a], sequences[b], share) for a, b in pairwise(order)
-        ]
+        in_common = shared_length if share else _length_if_equal
+        shared = [0] + [in_common(sequences[a], sequences[b]) for a, b in pairwise(order)]
         self.size = sum(map(len, sequences)) - sum(shared)
         self.tokens, self.depth, self.end = np.empty((3, self.size), np.int32)
         # For each sequence, the nodes of its last `reads` positions.
@@ -66,26 +65,16 @@ class PrefixTree:
         nodes = roots + np.arange(self.end[start] - start)
         return self.tokens[np.minimum(nodes, self.end[roots] - 1)], nodes < self.end[roots]
 
-    def branches(self, start: int, stop: int) -> Iterator[tuple[int, np.ndarray]]:
-        """A batch's unbranched stretches: each one's length, and the path from the root to its end.
-
-        A path counts places in the ancestors of `start`, followed by the batch.
-        """
-        depth = self.depth[start:stop]
-        firsts = [0, *(np.flatnonzero(np.diff(depth) != 1) + 1).tolist(), len(depth)]
-        path = np.arange(depth[0])
-        for first, after in pairwise(firsts):
-            path = np.concatenate([path[: depth[first]], depth[0] + np.arange(first, after)])
-            yield after - first, path
-
     def sees(self, queries: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """For each query node, which of the key nodes lie on its path."""
         return (keys <= queries[:, None]) & (queries[:, None] < self.end[keys])
 
 
-def _shared_length(a: np.ndarray, b: np.ndarray, share: bool) -> int:
-    if not share:
-        return len(a) if np.array_equal(a, b) else 0
+def _length_if_equal(a: np.ndarray, b: np.ndarray) -> int:
+    return len(a) if np.array_equal(a, b) else 0
+
+
+def shared_length(a: np.ndarray, b: np.ndarray) -> int:
     length = min(len(a), len(b))
     differ = np.flatnonzero(a[:length] != b[:length])
     return int(differ[0]) if len(differ) else length

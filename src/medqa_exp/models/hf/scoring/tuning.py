@@ -9,7 +9,7 @@ import torch
 
 from medqa_exp.base.errors import MedqaError, explain
 from medqa_exp.models.hf.loading.placement import WAYS_TO_FIT, is_offloaded
-from medqa_exp.models.hf.scoring import architectures, attention, kernels
+from medqa_exp.models.hf.scoring import architectures, attention, cpu, kernels
 from medqa_exp.models.hf.scoring.encoder_decoder import EncoderDecoder
 from medqa_exp.models.hf.scoring.engine import Batch, Engine
 from medqa_exp.models.hf.scoring.prefix_tree import PrefixTree
@@ -26,7 +26,10 @@ def tuned_engine(
     """An engine with each fast way that passes its trial. A `borrowed` network is not changed."""
     is_encoder_decoder = with_head and network.config.is_encoder_decoder
     engine = (EncoderDecoder if is_encoder_decoder else Engine)(network, precision)
-    engine.onednn = engine.kind == "cpu" and not borrowed and kernels.prefers_onednn()
+    if engine.kind == "cpu":
+        cpu.keep_freed_memory()
+        if not borrowed and cpu.prefers_onednn():
+            cpu.swap_linear_layers(network)
     engine.pads = architectures.masks_padding(network)
     if is_offloaded(network):
         warning = "Some weights are offloaded and fetched for every batch, which is slow."
@@ -66,7 +69,7 @@ class Trial:
             context = tokens[:1].repeat(len(tokens), 1)
             arguments |= {"input_ids": context, "decoder_input_ids": tokens}
         try:
-            with self.engine.inference():
+            with kernels.inference():
                 found = network(**arguments, **self.engine.without_cache).logits
         except torch.OutOfMemoryError as error:
             raise MedqaError(f"The model leaves no memory to run in. {WAYS_TO_FIT}") from error
@@ -99,6 +102,15 @@ class Trial:
         if gap <= usual or gap <= _MARGIN * self._amplified_rounding:
             return None
         return f"gave other numbers, by {gap:.1e} of their size"
+
+    def flash_failure(self, sample: Callable[[bool], torch.Tensor]) -> str | None:
+        """How a sample of attention fails to be the same with flash attention as without."""
+        try:
+            with kernels.inference():  # or the reference might be cuDNN's
+                found, wanted = sample(True), sample(False)
+        except Exception as error:  # a kernel can raise anything
+            return f"raised {explain(error)}"
+        return self.failure(lambda: found, wanted)
 
     def sees_the_future(self) -> bool:
         """Do the logits of a text's first half move when its second half changes?"""
@@ -134,13 +146,11 @@ def _gap(found: torch.Tensor, wanted: torch.Tensor) -> float:
 def _try_sharing(trial: Trial, borrowed: bool) -> str | None:
     """Why the shared path cannot be taken, or None."""
     engine, plain = trial.engine, trial.plain[:, -_READ:]
-    taken = {} if borrowed else kernels.swap_layers(engine.network, onednn=engine.onednn)
+    taken = {} if borrowed else kernels.swap_layers(engine.network)
     if attention.has_flash(engine.device, engine.precision):
         engine.flash = True
         sample = partial(attention.windowed_sample, engine.device, engine.precision)
-        with engine.inference():  # or the reference might be cuDNN's
-            why = trial.failure(partial(sample, True), sample(False))
-        why = why or trial.failure(trial.shared, plain)
+        why = trial.flash_failure(sample) or trial.failure(trial.shared, plain)
         if why is None:
             return None
         engine.flash = False
