@@ -222,11 +222,10 @@ def test_more_branches_take_no_more_operations():
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
 @pytest.mark.parametrize("kind", ["gpt2", "qwen2", "bert"])
-@pytest.mark.parametrize("few_rows", [0, 1000])
-def test_products_by_onednn(kind, few_rows, monkeypatch):
+@pytest.mark.parametrize("is_large", [True, False])
+def test_products_by_onednn(kind, is_large, monkeypatch):
     monkeypatch.setattr(cpu, "prefers_onednn", lambda: True)
-    monkeypatch.setattr(cpu, "_FEWEST_PRODUCTS", 1)
-    monkeypatch.setattr(cpu, "_FEW_ROWS", few_rows)
+    monkeypatch.setattr(cpu, "_FEWEST_PRODUCTS", 1 if is_large else 2**40)
     network = make_network(kind)
     for name, weight in network.named_parameters():
         weight.data += 0.1 * name.endswith("bias") * torch.randn_like(weight)
@@ -235,7 +234,7 @@ def test_products_by_onednn(kind, few_rows, monkeypatch):
     with torch.profiler.profile() as profiler:
         gathered(engine.embed(branching(0)[:1]))
     calls = {event.key: event.count for event in profiler.key_averages()}
-    assert calls.get("aten::mkldnn_convolution", 0) >= 8  # four or more in each of two layers
+    assert (calls.get("aten::mkldnn_linear", 0) >= 8) == is_large  # four or more in each layer
 
 
 def test_float32_stays_float32_where_the_process_allows_less(request):

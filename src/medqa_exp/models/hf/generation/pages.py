@@ -3,6 +3,7 @@
 A row lists its pages in order. Rows that begin alike list the same ones, and none is padded.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from torch.nn.functional import embedding_bag
 from medqa_exp.models.hf.scoring import attention
 from medqa_exp.models.hf.scoring.kernels import at_least_float32, to_device
 
-_PAGE = {False: 64, True: 256}  # tokens, without and with flash attention, which takes no fewer
+_PAGE = {False: 128, True: 256}  # tokens, without and with flash attention, which takes no fewer
+_LOG2_E = math.log2(math.e)
 
 
 def page_size(flash: bool) -> int:
@@ -135,8 +137,8 @@ class Step:
         """
         rows, heads, size = query.shape
         visits = self._visits(query.device, heads, keys.shape[2], size, window)
-        weights = query.reshape(-1, size).index_select(0, visits.head)
-        weights *= options.get("scaling") or size**-0.5
+        scale = options.get("scaling") or size**-0.5
+        weights = (query.reshape(-1, size) * scale).index_select(0, visits.head)
         by_dimension = keys.permute(0, 2, 3, 1).view(-1, self._pages.size)
         scores = at_least_float32(
             embedding_bag(visits.key_lines, by_dimension, mode="sum", per_sample_weights=weights)
@@ -149,15 +151,17 @@ class Step:
             return torch.segment_reduce(of_visits, how, offsets=visits.bounds, unsafe=True)
 
         top = by_head(scores.amax(1), "max")
-        totals = by_head(scores.sub_(top[visits.head, None]).exp_().sum(1), "sum")
+        scores -= top.index_select(0, visits.head)[:, None]
+        totals = by_head(scores.mul_(_LOG2_E).exp2_().sum(1), "sum")  # exp is slower on a CPU
         if (sinks := options.get("s_aux")) is not None:  # gpt-oss: a further score, with no value
             totals += (sinks.repeat(rows) - top).exp()
+        scores /= totals.index_select(0, visits.head)[:, None]
         found = embedding_bag(
             visits.value_lines.flatten(),
             values.transpose(1, 2).view(-1, size),
             visits.bounds[:-1] * self._pages.size,
             mode="sum",
-            per_sample_weights=scores.div_(totals[visits.head, None]).flatten().to(values.dtype),
+            per_sample_weights=scores.flatten().to(values.dtype),
         )
         return found.view(rows, heads, size)
 

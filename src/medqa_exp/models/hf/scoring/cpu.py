@@ -1,13 +1,18 @@
 """What makes the same arithmetic faster on a CPU."""
 
 from functools import cache
+from itertools import product
 from typing import Any
 
 import torch
 from transformers.pytorch_utils import Conv1D
 
 _FEWEST_PRODUCTS = 2**22  # in a smaller matrix product, oneDNN's overhead outweighs its gain
-_FEW_ROWS = 128
+_MOST_JOINED = 2**23  # weights. Larger layers would gain nothing for being copied.
+_SIBLINGS = (
+    ("q_proj", "k_proj", "v_proj"),
+    ("gate_proj", "up_proj"),
+)  # in the order of their calls
 
 
 def keep_freed_memory() -> None:
@@ -30,34 +35,67 @@ def prefers_onednn() -> bool:
 def swap_linear_layers(network: Any) -> None:
     """Have oneDNN compute the network's plain float32 layers."""
     for name, layer in list(network.named_modules()):
-        # accelerate replaces the `forward` of a layer that it moves between devices.
-        is_plain = type(layer) in (torch.nn.Linear, Conv1D) and "forward" not in vars(layer)
-        if is_plain and layer.weight.dtype == torch.float32:
-            weight = layer.weight
-            if type(layer) is Conv1D:  # GPT-2's linear layer, whose weights lie transposed
-                weight = torch.nn.Parameter(weight.T.contiguous())
-            faster = OneDnnLinear(weight.shape[1], weight.shape[0], device="meta")
-            faster.weight, faster.bias = weight, layer.bias
-            network.set_submodule(name, faster)
+        if _is_plain(layer, torch.nn.Linear, Conv1D) and layer.weight.dtype == torch.float32:
+            # GPT-2's linear layer has its weights transposed.
+            weight = layer.weight.T.contiguous() if type(layer) is Conv1D else layer.weight
+            network.set_submodule(name, _linear(_OneDnnLinear, weight, layer.bias))
 
 
-class OneDnnLinear(torch.nn.Linear):
+def join_linear_layers(network: Any) -> dict[str, Any]:
+    """Make one product of a `SHAREABLE` network's layers that take the same input.
+
+    With few rows, each call of oneDNN costs as much again as a small layer's arithmetic.
+    Returns the replaced layers by name.
+    """
+    taken = {}
+    for (prefix, parent), names in product(list(network.named_modules()), _SIBLINGS):
+        layers: list[Any] = [getattr(parent, name, None) for name in names]
+        if not all(_is_plain(x, torch.nn.Linear, _OneDnnLinear) for x in layers):
+            continue
+        biases, sizes = [x.bias for x in layers], [x.out_features for x in layers]
+        is_small = sum(x.weight.numel() for x in layers) <= _MOST_JOINED
+        if not is_small or len({(x.in_features, x.bias is None) for x in layers}) > 1:
+            continue
+        weight = torch.cat([x.weight.detach() for x in layers])
+        bias = None if biases[0] is None else torch.cat(biases)
+        whole, outputs = _linear(type(layers[0]), weight, bias), list[torch.Tensor]()
+        for name, layer, part in zip(names, layers, weight.split(sizes), strict=True):
+            layer.weight.data = part  # so that the weights are held once
+            taken[f"{prefix}.{name}"] = layer
+            setattr(parent, name, _Part(whole if layer is layers[0] else None, sizes, outputs))
+    return taken
+
+
+class _Part(torch.nn.Module):
+    """The first of several layers computes their `outputs`, and each takes its own in turn."""
+
+    def __init__(self, whole: Any, sizes: list[int], outputs: list[torch.Tensor]) -> None:
+        super().__init__()
+        self.whole, self._sizes, self._outputs = whole, sizes, outputs
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        if self.whole is not None:
+            self._outputs[:] = self.whole(inputs).split(self._sizes, -1)
+        return self._outputs.pop(0)
+
+
+class _OneDnnLinear(torch.nn.Linear):
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         rows, weight = input.reshape(-1, self.in_features), self.weight
-        # Each product first repacks its right factor, so that had better be the smaller one.
-        if len(rows) * weight.numel() < _FEWEST_PRODUCTS:
-            found = (weight @ rows.T).T
-        elif len(rows) <= _FEW_ROWS:
-            found = _product(weight, rows).T
-        else:
-            found = _product(rows, weight)
-        # Reshaped first, since torch copies a transposed matrix, as such, with a single thread.
-        found = found.reshape(*input.shape[:-1], self.out_features).contiguous()
+        if len(rows) * weight.numel() >= _FEWEST_PRODUCTS:
+            return super().forward(input.contiguous().to_mkldnn()).to_dense()
+        # MKL repacks the right factor, so that had better be the smaller one.
+        found = (weight @ rows.T).T.reshape(*input.shape[:-1], self.out_features).contiguous()
         return found if self.bias is None else found.add_(self.bias)
 
 
-def _product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
-    """`left @ right.T` as a 1 x 1 convolution, which torch gives to oneDNN without a copy."""
-    image = left.contiguous()[None, None].permute(0, 3, 1, 2)
-    found = torch.mkldnn_convolution(image, right[..., None, None], None, (0, 0), (1, 1), (1, 1), 1)
-    return found[0, :, 0].T
+def _is_plain(layer: Any, *kinds: type) -> bool:
+    """accelerate replaces the `forward` of a layer that it moves between devices."""
+    return type(layer) in kinds and "forward" not in vars(layer)
+
+
+def _linear(kind: type, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.nn.Module:
+    layer = kind(weight.shape[1], weight.shape[0], device="meta")
+    layer.weight = torch.nn.Parameter(weight, requires_grad=False)
+    layer.bias = None if bias is None else torch.nn.Parameter(bias, requires_grad=False)
+    return layer

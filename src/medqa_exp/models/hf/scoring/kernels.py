@@ -27,8 +27,7 @@ def inference() -> Iterator[None]:
     """Set torch up for a forward pass, and afterwards restore the process's settings."""
     with torch.inference_mode(), silenced("transformers", "bitsandbytes"), ExitStack() as stack:
         # Trainers and some containers let float32 products round to TF32 or bfloat16.
-        on_cpu: Any = torch.backends.mkldnn
-        for products in (torch.backends.cuda.matmul, on_cpu.matmul, on_cpu.conv):
+        for products in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):  # type: ignore[attr-defined]
             if (allowed := products.fp32_precision) not in ("none", "ieee"):
                 stack.callback(setattr, products, "fp32_precision", allowed)
                 products.fp32_precision = "ieee"

@@ -147,6 +147,8 @@ def _try_sharing(trial: Trial, borrowed: bool) -> str | None:
     """Why the shared path cannot be taken, or None."""
     engine, plain = trial.engine, trial.plain[:, -_READ:]
     taken = {} if borrowed else kernels.swap_layers(engine.network)
+    if engine.kind == "cpu" and not borrowed:
+        taken |= cpu.join_linear_layers(engine.network)
     if attention.has_flash(engine.device, engine.precision):
         engine.flash = True
         sample = partial(attention.windowed_sample, engine.device, engine.precision)
