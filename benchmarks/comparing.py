@@ -46,6 +46,17 @@ def documents(protocol, n_test):
     return [doc | {"answer": x.answer} for doc, x in zip(docs, exam.test, strict=True)]
 
 
+def reply_requests(protocol, n_test, keys):
+    """What the product asks a model, in the form that the peers take."""
+    asking = compose([f"protocol={protocol}", *keys]).protocol.build()
+    exam = questions(n_test, asking.n_train)
+    return [
+        key_of(x) | {"messages": [{"role": role, "content": text} for role, text in x.messages]}
+        for question in exam.test
+        for x in asking.inputs(Prompt(), question.item, exam.train)
+    ]
+
+
 def raw_scores(result):
     return np.array([x.get("raw_scores", x["scores"]) for x in result.predictions])
 
@@ -65,7 +76,8 @@ class Bench:
         absolute = [
             f'dataset.{key}="{Path(x).expanduser().resolve()}"' for key, x in paths.items() if x
         ]
-        where = f"model.device={self.device}", f"model.dtype={self.dtype}"
+        is_local = "model=openai" not in settings
+        where = [f"model.device={self.device}", f"model.dtype={self.dtype}"] if is_local else []
         return run_product(*absolute, *where, *settings, cwd=self.scratch)
 
     def first_run(self, model, protocol, n_test, *settings):
@@ -75,11 +87,15 @@ class Bench:
         return self.product(*keys, f"cache.dir={cache}", *settings)
 
     def contend(self, contender, model, inputs, batch_sizes):
-        settings, path = compose([f"model={model}"]).model, self.scratch / "job.json"
+        settings = compose([f"model={model}"]).model
         job = {"contender": contender, "id": settings.id, "revision": settings.used["revision"]}
-        job |= {"device": self.device, "dtype": self.dtype, "libraries": libraries()}
-        path.write_text(json.dumps(job | {"inputs": inputs, "batch_sizes": batch_sizes}))
-        python = sys.executable if contender == "medqa_exp" else PEERS / "bin/python"
+        job |= {"device": self.device, "dtype": self.dtype}
+        return self.work_on(job | {"inputs": inputs, "batch_sizes": batch_sizes})
+
+    def work_on(self, job):
+        path = self.scratch / "job.json"
+        path.write_text(json.dumps(job | {"libraries": libraries()}))
+        python = sys.executable if job["contender"] == "medqa_exp" else PEERS / "bin/python"
         measured = measure(CONTENDERS, path, cwd=self.scratch, python=python)
         return measured, json.loads(path.with_suffix(".out.json").read_text())
 
@@ -111,30 +127,31 @@ class Bench:
         )
         return result
 
-    def generation(self, protocol, model, n_test, samples, tokens, batch_sizes):
-        """The peer runs all the work at each batch size: the best one depends on the mix."""
-        keys = [f"protocol.samples={samples}", f"protocol.max_new_tokens={tokens}"]
-        asking = compose([f"protocol={protocol}", *keys]).protocol.build()
-        items = [x.item for x in questions(n_test).test]
-        inputs = [key_of(x) for item in items for x in asking.inputs(Prompt(), item, [])]
-        _, peer = self.contend("lm_eval_generate", model, inputs, batch_sizes)
-        ours, result = self.first_run(model, protocol, n_test, *keys)
-        replies = [line["reply"] for line in result.replies]
-        equal = sum(a == b for a, b in zip(replies, peer["values"], strict=True))
-        must_be_equal = samples == 1 and self.dtype == "float32"
-        if must_be_equal and equal < n_test:
-            sys.exit(
-                f"Only {equal} of {n_test} greedy replies are equal, so a ratio would mean nothing."
+    def generation(self, protocol, model, n_test, peers, **keys):
+        """`peers` gives each one's batch sizes. The best depends on the mix, so each does all."""
+        settings = [f"protocol.{key}={value}" for key, value in keys.items()]
+        inputs = reply_requests(protocol, n_test, settings)
+        ours, result = self.first_run(model, protocol, n_test, *settings)
+        replies, seconds = [x["reply"] for x in result.replies], result.metrics["seconds_model"]
+        figures = [
+            f"{seconds:.1f} s, {ours.megabytes:.0f} MB, {result.metrics['tokens_generated']:.0f} "
+            f"tokens, {len(''.join(replies))} characters"
+        ]
+        for contender, batch_sizes in peers.items():
+            _, peer = self.contend(contender, model, inputs, batch_sizes)
+            equal = sum(a == b for a, b in zip(replies, peer["values"], strict=True))
+            # llama.cpp keeps keys and values in float16, so a close choice may go the other way.
+            is_exact = contender != "llama_cpp" and self.dtype == "float32"
+            if is_exact and not inputs[0]["temperature"] and equal < n_test:
+                sys.exit(f"Only {equal} of {n_test} greedy replies equal those of {contender}.")
+            figures.append(
+                f"{contender} {peer['seconds']:.1f} s: {peer['seconds'] / seconds:.2f}x, at batch "
+                f"size {peer['batch_size']}, {len(''.join(peer['values']))} characters, "
+                f"{equal} equal replies"
             )
-        seconds = result.metrics["seconds_model"]
-        lengths = [len("".join(x)) for x in (replies, peer["values"])]
-        report(
-            f"{protocol}, {model}, {n_test} questions, {samples} of up to {tokens} tokens",
-            f"{seconds:.1f} s, {ours.megabytes:.0f} MB against {peer['seconds']:.1f} s: "
-            f"{peer['seconds'] / seconds:.2f}x; lm-eval's batch size {peer['batch_size']}; "
-            + ("equal texts" if must_be_equal else "{} and {} characters".format(*lengths))
-            + f"; {_path(result)}",
-        )
+        work = ", ".join([protocol, model, self.dtype, f"{n_test} questions", *settings])
+        report(work.replace("protocol.", ""), "; ".join([*figures, _path(result)]))
+        return result
 
     def embedding(self, model, contender, n_test, batch_sizes, trial):
         texts = [text for x in questions(n_test).test for text in Prompt().pairs(x.item)]

@@ -5,11 +5,15 @@ peers' environment, which has no medqa_exp, so each contender does its own impor
 """
 
 import json
+import socket
+import subprocess
 import sys
 import time
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
 
@@ -75,7 +79,7 @@ def lm_eval_generate(job):
         for one in inputs:
             text = one["text"]
             if model.tokenizer.chat_template:
-                text = model.apply_chat_template([{"role": "user", "content": text}])
+                text = model.apply_chat_template(one["messages"])
             keys = {"until": [], "max_gen_toks": one["max_new_tokens"], "do_sample": False}
             if model.backend == "seq2seq":  # or it adds the prompt's length to the reply's limit
                 keys["max_length"] = 1 + one["max_new_tokens"]
@@ -85,6 +89,105 @@ def lm_eval_generate(job):
         return np.array(model.generate_until(requests, disable_tqdm=True))
 
     return _timed(generate)
+
+
+def llama_cpp(job):
+    """Its server, with a slot for each reply of a batch. Starting it is not timed."""
+    from huggingface_hub import snapshot_download
+
+    source, weights = Path(sys.prefix, "llama.cpp"), Path("weights.gguf")
+    files = ["*.json", "*.txt", "*.safetensors"]
+    folder = snapshot_download(job["id"], revision=job["revision"], allow_patterns=files)
+    kind = {"float32": "f32", "bfloat16": "bf16"}[job["dtype"]]
+    convert = [source / "convert_hf_to_gguf.py", folder, "--outtype", kind, "--outfile", weights]
+    subprocess.run([sys.executable, *convert], check=True)
+
+    def run(inputs, slots):
+        # A token has three characters or more, on average.
+        longest = max(len(str(x["messages"])) // 3 + x["max_new_tokens"] for x in inputs)
+        options = ["--parallel", slots, "--ctx-size", slots * longest, "--flash-attn", "on"]
+        with _llama_server(source / "build/bin/llama-server", weights, options) as url:
+
+            def reply(one):
+                body = {"messages": one["messages"], "max_tokens": one["max_new_tokens"]}
+                sent = json.dumps(body | {"temperature": 0}).encode()
+                with urlopen(f"{url}/v1/chat/completions", sent) as answer:
+                    return json.load(answer)["choices"][0]["message"]["content"]
+
+            with ThreadPoolExecutor(slots) as pool:
+                return _timed(lambda *_: np.array(list(pool.map(reply, inputs))))(inputs, slots)
+
+    return run
+
+
+@contextmanager
+def _llama_server(program, weights, options):
+    import torch
+
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    command = [program, "--model", weights, "--host", "127.0.0.1", "--port", port, "--offline"]
+    command += ["--threads", torch.get_num_threads(), "--no-ui", *options]
+    with subprocess.Popen(list(map(str, command))) as server:
+        try:
+            while server.poll() is None:
+                with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health"):
+                    break
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            server.terminate()
+
+
+def lm_eval_served(job):
+    import datasets
+    import lm_eval
+    from lm_eval.tasks import TaskManager
+
+    def run(inputs, at_once):
+        answer = [{"function": "regex", "regex_pattern": "answer: (.)"}, {"function": "take_first"}]
+        task = {
+            "task": "exam",
+            "custom_dataset": lambda **_: {"test": datasets.Dataset.from_list(inputs)},
+            "test_split": "test",
+            "output_type": "generate_until",
+            "doc_to_text": "text",
+            "doc_to_target": "answer",
+            "generation_kwargs": {"until": [], "max_gen_toks": 1024},
+            "filter_list": [{"name": "letter", "filter": answer}],
+            "metric_list": [{"metric": "exact_match"}],
+        }
+        server = {"model": job["id"], "base_url": job["url"] + "/chat/completions"}
+        results = lm_eval.simple_evaluate(
+            "local-chat-completions",
+            server | {"num_concurrent": at_once},
+            tasks=[task],
+            task_manager=TaskManager(include_defaults=job["indexes_tasks"]),
+            apply_chat_template=True,
+        )
+        return np.array(results["results"]["exam"]["exact_match,letter"])
+
+    return _timed(run)
+
+
+def inspect_served(job):
+    import inspect_ai
+    from inspect_ai.dataset import Sample
+    from inspect_ai.scorer import pattern
+
+    def run(inputs, at_once):
+        samples = [Sample(input=x["text"], target=x["answer"]) for x in inputs]
+        [log] = inspect_ai.eval(
+            inspect_ai.Task(samples, scorer=pattern("answer: (.)")),
+            model=f"openai-api/local/{job['id']}",
+            model_base_url=job["url"],
+            model_args={"api_key": "none"},
+            max_connections=at_once,
+            display="none",
+        )
+        return np.array(log.results.scores[0].metrics["accuracy"].value)
+
+    return _timed(run)
 
 
 def plain_batches(job):
@@ -134,11 +237,11 @@ def open_model(job):
     return models.open_model(settings.model, settings, Path.cwd())
 
 
-def _timed(embed):
-    def run(texts, batch_size):
+def _timed(work):
+    def run(inputs, batch_size):
         began = time.perf_counter()
-        vectors = embed(texts, batch_size)
-        return time.perf_counter() - began, vectors.tolist()
+        values = work(inputs, batch_size)
+        return time.perf_counter() - began, values.tolist()
 
     return run
 
@@ -161,7 +264,7 @@ if __name__ == "__main__":
     if libraries() != job["libraries"]:
         sys.exit(f"The peers have {libraries()}, but medqa_exp has {job['libraries']}.")
     run = globals()[job["contender"]](job)
-    if len(job["batch_sizes"]) > 1:
+    if len(job["batch_sizes"]) > 1 and job["contender"] != "llama_cpp":  # it warms itself up
         run(job["inputs"][:1], 1)
     (seconds, values), size = min(_that_fit(run, job))
     outcome = {"seconds": seconds, "values": values, "batch_size": size}

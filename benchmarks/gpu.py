@@ -47,7 +47,9 @@ ROWS = {
     "zero_shot": zero_shot,
     "cloze": lambda: GPU.scoring("cloze", MODEL, N_TEST, [16, 32, 64], 128),
     "few_shot": lambda: GPU.scoring("few_shot", MODEL, N_TEST, [2, 4, 8, 16], 64),
-    "cot": lambda: GPU.generation("cot", MODEL, N_TEST, 1, 256, [128, 256]),
+    "cot": lambda: GPU.generation(
+        "cot", MODEL, N_TEST, {"lm_eval_generate": [128, 256]}, max_new_tokens=256
+    ),
 }
 
 if __name__ == "__main__":

@@ -16,7 +16,12 @@ from comparing import SETTINGS, Bench, documents, raw_scores
 from measuring import report
 
 from medqa_exp.config.compose import compose
+from medqa_exp.models.hf.generation.decoding import Decoder
+from medqa_exp.models.hf.generation.merged import MergedRows, one_token
+from medqa_exp.models.hf.generation.pages import Pages
+from medqa_exp.models.hf.scoring.tuning import tuned_engine
 
+STEPS = 32
 QUESTIONS = {"zero_shot": 40, "cloze": 20, "few_shot": 6}
 NAME = dict(x.split("=", 1) for x in SETTINGS).get("model", "smollm2_135m_instruct")
 MODEL = compose([f"model={NAME}", *(x for x in SETTINGS if x.startswith("model."))]).model
@@ -44,6 +49,36 @@ def plain_scores(device, dtype):
         )
         for protocol, n in QUESTIONS.items()
     }
+
+
+@torch.inference_mode()
+def stepping(device):
+    """The attention that generation takes in bfloat16, and its error beside transformers' own.
+
+    The last tokens of some prompts are given one at a time, as if the model had chosen them.
+    """
+    tokenizer = transformers.AutoTokenizer.from_pretrained(**SOURCE)
+    texts = tokenizer([x["context"] for x in documents("zero_shot", 12)])["input_ids"]
+
+    def load(device, dtype):
+        return transformers.AutoModelForCausalLM.from_pretrained(**SOURCE, dtype=dtype).to(device)
+
+    def whole(network):
+        rows = (torch.tensor([x], device=network.device) for x in texts)
+        return torch.cat([network(x, logits_to_keep=STEPS).logits for x in rows]).float().cpu()
+
+    exact, theirs = whole(load("cpu", "float32")), whole(network := load(device, "bfloat16"))
+    decoder = Decoder(engine := tuned_engine(network, with_head=True))
+    merged = MergedRows(engine, Pages(one_token(engine), 200, decoder.has_flash))
+    rows = [merged.add(np.array(x[:-STEPS], np.int32)) for x in texts]
+    merged.read(rows)
+    ours = torch.stack([merged.step(rows, [x[n] for x in texts]) for n in range(-STEPS, 0)], 1)
+    likeliest = exact.topk(4).indices
+    exact, *rounded = (
+        x.cpu().gather(2, likeliest).flatten(0, 1).numpy() for x in (exact, ours, theirs)
+    )
+    way = [decoder.path.value, "flash" if decoder.has_flash else "usual"]
+    return way, *(errors(x, exact)[1] for x in rounded)
 
 
 def errors(found, exact):
@@ -87,6 +122,12 @@ def checks(scratch, device):
         f"the CPU's replies, {there.tags['engine']}",
         here.replies == there.replies,
     )
+    keys = "protocol.max_new_tokens=24", "protocol.samples=2"
+    here, there = (run("cot", 4, "float32", x, *keys) for x in ("cpu", device))
+    yield "cot, float32, sampled", "the CPU's replies", here.replies == there.replies
+    way, ours, theirs = stepping(device)
+    yield "steps, bfloat16, between tokens", figures(ours, theirs), ours <= 1.3 * theirs
+    yield "steps, paths", ", ".join(way), way == ["merged", fastest[-1]]
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""medqa_exp beside its peers, on the CPU in float32. `peers.py ROW ...` runs only those rows."""
+"""Scoring and embedding beside the peers, on the CPU. `peers.py ROW ...` runs only those rows."""
 
 import statistics
 import sys
@@ -12,8 +12,6 @@ from measuring import measure, report, report_machine
 
 from medqa_exp.config.compose import compose
 from medqa_exp.prompts import Prompt
-
-CHAT = "smollm2_135m_instruct"
 
 
 def cached_and_large():
@@ -50,7 +48,7 @@ def profile():
     operations = []
 
     def count(layer, inputs, output):
-        if type(layer).__name__ in ("Linear", "Conv1D"):
+        if type(layer).__name__ in ("Linear", "_OneDnnLinear", "Conv1D"):
             operations.append(2 * output.numel() * inputs[0].shape[-1])
 
     requests = [Prompt().ask_letters(x.item) for x in questions(8).test]
@@ -93,10 +91,6 @@ ROWS = {
     "plain_path": lambda: CPU.scoring("zero_shot", CPU.shaped("gpt_neo"), 50, [1, 4], 8),
     "flan_t5": lambda: CPU.scoring("zero_shot", "flan_t5_base", 20, [1, 4], 4),
     "flan_t5_cloze": lambda: CPU.scoring("cloze", "flan_t5_base", 20, [1, 4], 4),
-    "flan_t5_cot": lambda: CPU.generation("cot", "flan_t5_base", 20, 1, 64, [5, 20]),
-    "generate": lambda: CPU.generation("generate", CHAT, 32, 1, 32, [4, 8, 16, 32]),
-    "cot": lambda: CPU.generation("cot", CHAT, 32, 1, 128, [8, 16, 32]),
-    "five_samples": lambda: CPU.generation("generate", CHAT, 16, 5, 32, [5, 10, 20, 40]),
     "probe": lambda: CPU.embedding("distilgpt2", "plain_batches", 25, [1, 4, 8], 8),
     "minilm": lambda: CPU.embedding("minilm", "sentence_transformers", 100, [2, 4, 8, 32], 64),
     "cached_and_large": cached_and_large,
@@ -108,7 +102,7 @@ if __name__ == "__main__":
         CPU = Bench(Path(scratch))
         report_machine()
         # Models are downloaded, and the tracking store is made, before any clock runs.
-        for preset in ("distilgpt2", "smollm2_135m", CHAT, "minilm", "flan_t5_base"):
+        for preset in ("distilgpt2", "smollm2_135m", "minilm", "flan_t5_base"):
             CPU.first_run(preset, "probe", 1, "subset.n_train=1")
         for name in [x for x in sys.argv[1:] if "=" not in x] or ROWS:
             ROWS[name]()

@@ -5,7 +5,6 @@ import json
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import openpyxl
@@ -134,29 +133,8 @@ def write(path, count):
         )
 
 
-def server(folder):
-    """The tests' scripted server, in this process, and a run in another."""
-    sys.path.append(str(Path(__file__).parents[1] / "tests"))
-    from scripted_server import chat, scripted
-
-    def answer(_body):
-        time.sleep(0.2)
-        return chat("Final answer: B")
-
-    with scripted(answer) as served:
-        model = ("model=openai", "model.id=m", f"model.base_url={served.url}")
-        keys = ("protocol=cot", "protocol.samples=40", "model.concurrency=16", "cache.dir=cache")
-        measured, result = run_product(*model, *keys, "dataset=demo", "subset=full", cwd=folder)
-    ideal, seconds = len(served.bodies) * 0.2 / 16, result.metrics["seconds_model"]
-    report(
-        f"{len(served.bodies)} requests of 0.2 s, 16 at once",
-        f"{seconds:.1f} s, {ideal / seconds:.0%} of the ideal rate; "
-        f"whole process {measured.seconds:.1f} s",
-    )
-
-
 ROWS = {"sweep": sweep, "models": models, "leaderboard": leaderboard, "files": files}
-ROWS |= {"checkpoints": checkpoints, "server": server}
+ROWS |= {"checkpoints": checkpoints}
 
 if __name__ == "__main__":
     # Inputs are made in processes of their own: a child's peak memory starts at its parent's.
