@@ -140,8 +140,8 @@ class Bench:
         for contender, batch_sizes in peers.items():
             _, peer = self.contend(contender, model, inputs, batch_sizes)
             equal = sum(a == b for a, b in zip(replies, peer["values"], strict=True))
-            # llama.cpp keeps keys and values in float16, so a close choice may go the other way.
-            is_exact = contender != "llama_cpp" and self.dtype == "float32"
+            # llama.cpp rounds otherwise, so a close choice may go the other way.
+            is_exact = "llama_cpp" not in contender and self.dtype == "float32"
             if is_exact and not inputs[0]["temperature"] and equal < n_test:
                 sys.exit(f"Only {equal} of {n_test} greedy replies equal those of {contender}.")
             figures.append(

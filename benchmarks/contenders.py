@@ -91,7 +91,12 @@ def lm_eval_generate(job):
     return _timed(generate)
 
 
-def llama_cpp(job):
+def llama_cpp_float32(job):
+    """With keys and values as precise as ours. By default it keeps them in float16."""
+    return llama_cpp(job, "--cache-type-k", "f32", "--cache-type-v", "f32")
+
+
+def llama_cpp(job, *flags):
     """Its server, with a slot for each reply of a batch. Starting it is not timed."""
     from huggingface_hub import snapshot_download
 
@@ -105,7 +110,7 @@ def llama_cpp(job):
     def run(inputs, slots):
         # A token has three characters or more, on average.
         longest = max(len(str(x["messages"])) // 3 + x["max_new_tokens"] for x in inputs)
-        options = ["--parallel", slots, "--ctx-size", slots * longest, "--flash-attn", "on"]
+        options = ["--parallel", slots, "--ctx-size", slots * longest, "--flash-attn", "on", *flags]
         with _llama_server(source / "build/bin/llama-server", weights, options) as url:
 
             def reply(one):
@@ -264,7 +269,7 @@ if __name__ == "__main__":
     if libraries() != job["libraries"]:
         sys.exit(f"The peers have {libraries()}, but medqa_exp has {job['libraries']}.")
     run = globals()[job["contender"]](job)
-    if len(job["batch_sizes"]) > 1 and job["contender"] != "llama_cpp":  # it warms itself up
+    if len(job["batch_sizes"]) > 1 and "llama_cpp" not in job["contender"]:  # it warms itself up
         run(job["inputs"][:1], 1)
     (seconds, values), size = min(_that_fit(run, job))
     outcome = {"seconds": seconds, "values": values, "batch_size": size}

@@ -29,7 +29,9 @@ def half_precision():
 
 
 ROWS = {
-    "cot": lambda: CPU.generation("cot", CHAT, 48, {LLAMA_CPP: [16, 48]}, max_new_tokens=256),
+    "cot": lambda: CPU.generation(
+        "cot", CHAT, 48, {LLAMA_CPP: [16, 48], "llama_cpp_float32": [16]}, max_new_tokens=256
+    ),
     "uneven": lambda: CPU.generation("cot", CHAT, 200, {LLAMA_CPP: [16]}, max_new_tokens=1024),
     "examples": lambda: CPU.generation(
         "generate", CHAT, 32, {LLAMA_CPP: [2, 4], LM_EVAL: [4]}, shots=5

@@ -89,8 +89,9 @@ class Pages:
 class _Visits:
     """A visit is one head of one row, reading one page. Those of a head are adjacent."""
 
-    head: torch.Tensor  # which of all rows' heads
-    bounds: torch.Tensor  # where each head's visits begin
+    each: torch.Tensor  # their numbers
+    head: torch.Tensor  # of each: which of all rows' heads
+    starts: torch.Tensor  # where each head's visits begin
     key_lines: torch.Tensor  # (visits, size): the page's keys, a line for each of their dimensions
     value_lines: torch.Tensor  # (visits, tokens): the page's values
     is_hidden: torch.Tensor  # (visits, tokens): after the row's end, or before its window
@@ -148,7 +149,7 @@ class Step:
         scores.masked_fill_(visits.is_hidden, -torch.inf)
 
         def by_head(of_visits: torch.Tensor, how: str) -> torch.Tensor:
-            return torch.segment_reduce(of_visits, how, offsets=visits.bounds, unsafe=True)
+            return embedding_bag(visits.each, of_visits[:, None], visits.starts, mode=how)[:, 0]
 
         top = by_head(scores.amax(1), "max")
         scores -= top.index_select(0, visits.head)[:, None]
@@ -159,7 +160,7 @@ class Step:
         found = embedding_bag(
             visits.value_lines.flatten(),
             values.transpose(1, 2).view(-1, size),
-            visits.bounds[:-1] * self._pages.size,
+            visits.starts * self._pages.size,
             mode="sum",
             per_sample_weights=scores.flatten().to(values.dtype),
         )
@@ -194,8 +195,9 @@ class Step:
         blocks, first, after = to_device(on_host, device).int()[:, :, None]
         dimensions, columns = (torch.arange(n, device=device).int() for n in (size, page_size))
         self._reused[key] = _Visits(
+            torch.arange(len(head), device=device).int(),
             to_device(head, device),
-            to_device(bounds, device).int(),
+            to_device(bounds[:-1], device).int(),
             blocks * size + dimensions,
             # What was never written may be NaN, which even a weight of 0 would pass on.
             blocks * page_size + torch.minimum(columns, after - 1),
