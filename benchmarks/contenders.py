@@ -31,8 +31,14 @@ def _lm_eval_model(job):
     return HFLM(network.to(job["device"]), tokenizer=job["id"], revision=where["revision"])
 
 
-def lm_eval(job):
+def _lm_eval_questions(inputs):
     import datasets
+
+    splits = {"test": datasets.Dataset.from_list(inputs)}
+    return {"task": "exam", "custom_dataset": lambda **_: splits, "test_split": "test"}
+
+
+def lm_eval(job):
     import lm_eval
     from lm_eval.tasks import TaskManager
 
@@ -50,9 +56,7 @@ def lm_eval(job):
     def run(inputs, batch_size):
         model.batch_size_per_gpu = batch_size
         task = {
-            "task": "exam",
-            "custom_dataset": lambda **_: {"test": datasets.Dataset.from_list(inputs)},
-            "test_split": "test",
+            **_lm_eval_questions(inputs),
             "output_type": "multiple_choice",
             "doc_to_text": "context",
             "doc_to_choice": "choices",
@@ -145,16 +149,13 @@ def _llama_server(program, weights, options):
 
 
 def lm_eval_served(job):
-    import datasets
     import lm_eval
     from lm_eval.tasks import TaskManager
 
     def run(inputs, at_once):
         answer = [{"function": "regex", "regex_pattern": "answer: (.)"}, {"function": "take_first"}]
         task = {
-            "task": "exam",
-            "custom_dataset": lambda **_: {"test": datasets.Dataset.from_list(inputs)},
-            "test_split": "test",
+            **_lm_eval_questions(inputs),
             "output_type": "generate_until",
             "doc_to_text": "text",
             "doc_to_target": "answer",

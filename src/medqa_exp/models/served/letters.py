@@ -4,12 +4,12 @@ Echoes take a request for each option and one more. They stay the measure: the f
 its kind is scored both ways, and the others take one request only if those scores agree.
 """
 
+import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-import anyio
 import numpy as np
 
 from medqa_exp.base.errors import redact
@@ -30,7 +30,7 @@ class LetterScorer:
     def __init__(self, post: Post, requests: Sequence[Request]) -> None:
         self._post, self._counts = post, Counter(map(_kind, requests))
         self._ids: dict[Kind, list[int] | None] = {}
-        self._learning: dict[Kind, anyio.Lock] = defaultdict(anyio.Lock)
+        self._learning: dict[Kind, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.why_echoes = ""  # for options that are one token each
 
     async def likelihoods(self, request: Request) -> Likelihoods:
