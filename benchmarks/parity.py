@@ -122,9 +122,6 @@ def checks(scratch, device):
         f"the CPU's replies, {there.tags['engine']}",
         here.replies == there.replies,
     )
-    keys = "protocol.max_new_tokens=24", "protocol.samples=2"
-    here, there = (run("cot", 4, "float32", x, *keys) for x in ("cpu", device))
-    yield "cot, float32, sampled", "the CPU's replies", here.replies == there.replies
     way, ours, theirs = stepping(device)
     yield "steps, bfloat16, between tokens", figures(ours, theirs), ours <= 1.3 * theirs
     yield "steps, paths", ", ".join(way), way == ["merged", fastest[-1]]

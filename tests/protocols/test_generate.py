@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from helpers import (
@@ -23,6 +24,8 @@ from tiny_models import CHAT, Plain, edit_json, greedy, letters_prompt, save_rec
 
 from medqa_exp import MedqaError, evaluate
 from medqa_exp.config.compose import compose
+from medqa_exp.models.entries import reply_of
+from medqa_exp.prompts import ReplyRequest
 from medqa_exp.reading import Reading
 from medqa_exp.setup.planned import planned_setup
 
@@ -71,15 +74,22 @@ def test_samples_depend_on_the_seed_and_the_question_alone(tiny):
     assert not sampled(protocol_seed=1).items() & first.items()
 
 
-def test_cached_samples_of_another_sampler_are_drawn_again(tiny, monkeypatch):
+def test_cached_samples_of_another_kind_of_device_are_drawn_again(tiny, monkeypatch):
     def computed():
-        keys = {"cache.dir": "own", "subset.n_test": 2}
+        keys = {"cache.dir": "own", "subset.n_test": 2, "model.device": "cpu"}
         return [run(tiny(), "cot", x | keys).metrics["n_computed"] for x in (SHORT, SAMPLED)]
 
-    with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("medqa_exp.models.hf.transformer.SAMPLER", None)
+    with monkeypatch.context() as on_a_gpu:
+        on_a_gpu.setattr("medqa_exp.models.hf.transformer.sampler_on", lambda _: "hash")
         assert computed() == [2, 6]
     assert [computed(), computed()] == [[0, 6], [0, 0]]
+
+
+@pytest.mark.parametrize("made_on", ["cpu", "cuda:0"])
+def test_a_sample_that_names_no_sampler_stands_only_if_a_cpu_drew_it(tiny, made_on):
+    reply = reply_of(({"device": made_on}, np.frombuffer(b'{"text": "B"}', np.uint8)))
+    request = ReplyRequest(None, "Hello.", 6, temperature=0.7)
+    assert open_model(tiny(), device="cpu").backend.stands(reply, request, 6) == (made_on == "cpu")
 
 
 def test_of_a_generation_config_only_the_end_tokens_count(tiny):

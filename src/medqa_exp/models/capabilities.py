@@ -92,7 +92,7 @@ class Reply:
     served_as: str | None = None  # the server's name for the model
     examples_dropped: int = 0
     passages_dropped: int = 0
-    sampler: int | None = None  # the version of the back end's draws, where it has one
+    sampler: str | None = None  # where a back end has several ways from a seed to a token
 
 
 def tokens_of(replies: Sequence[Reply], suffix: str = "") -> dict[str, float]:

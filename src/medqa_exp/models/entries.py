@@ -31,4 +31,6 @@ def entry_of(reply: Reply) -> Entry:
 
 def reply_of(entry: Entry) -> Reply:
     facts, packed = entry
-    return Reply(**json.loads(packed.tobytes()), served_as=facts.get("served_as", [None])[0])
+    # A reply that names no sampler was drawn by its device's own generator.
+    fields = {"sampler": facts.get("device")} | json.loads(packed.tobytes())
+    return Reply(**fields, served_as=facts.get("served_as", [None])[0])

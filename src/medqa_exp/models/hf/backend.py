@@ -15,9 +15,10 @@ from medqa_exp.base.caveats import warn
 from medqa_exp.base.digest import digest
 from medqa_exp.base.errors import MedqaError
 from medqa_exp.config.keys import PATH, RUNNING
-from medqa_exp.models.capabilities import ModelInfo
+from medqa_exp.models.capabilities import ModelInfo, Reply
 from medqa_exp.models.hf.loading.placement import Placement, is_offloaded
-from medqa_exp.models.hf.transformer import Transformer
+from medqa_exp.models.hf.transformer import Transformer, sampler_on
+from medqa_exp.prompts import ReplyRequest
 
 if TYPE_CHECKING:
     from medqa_exp.models.cache import Cache
@@ -90,6 +91,12 @@ class HuggingFace(Transformer):
             libraries=libraries,
             stamp=stamp,
         )
+
+    def stands(self, reply: Reply, request: ReplyRequest, limit: int) -> bool:
+        """A seed gives other samples on a CPU than on a GPU."""
+        if request.temperature and reply.sampler != sampler_on(self._placement.devices[0]):
+            return False
+        return super().stands(reply, request, limit)
 
     def _load_tokenizer(self) -> Any:
         from medqa_exp.models.hf.loading.pretrained import load_tokenizer

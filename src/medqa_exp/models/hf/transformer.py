@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from medqa_exp.models.hf.text.tokens import WindowedTokenizer
 
 _WORTH_SHARING = 2  # times the tokens
-SAMPLER = 1  # raise this when a seed gives other tokens, so that cached samples are drawn again
 
 
 class Transformer(ABC):
@@ -105,17 +104,16 @@ class Transformer(ABC):
         samples = list(map(detokenizer.sample, requests, prompts))
         self.tags |= {"engine": decoder.path.value, "engine_reason": decoder.why_slower}
         self.tags["engine_attention"] = "flash" if decoder.has_flash else "usual"
+        sampler = sampler_on(engine.device.type)
         steps = each_second(decoder.complete(samples, self.windowed.window))
         for group in self._counted(engine, steps):
             replies = {i: detokenizer.reply(prompts[i], samples[i]) for i in chain(*group)}
-            yield {i: replace(reply, sampler=SAMPLER) for i, reply in replies.items()}
+            yield {i: replace(reply, sampler=sampler) for i, reply in replies.items()}
 
     def stands(self, reply: Reply, request: ReplyRequest, limit: int) -> bool:
         """A reply made under another `limit` holds if it ended, and the prompt still fits."""
         from medqa_exp.models.hf.text.tokens import kept_for_reply
 
-        if request.temperature and reply.sampler != SAMPLER:
-            return False
         if limit == request.max_new_tokens:
             return True
         window, prompt = self._window, reply.prompt_tokens or 0
@@ -158,6 +156,10 @@ class Transformer(ABC):
             if plain >= _WORTH_SHARING * shared:
                 cost = f"reads {plain / shared:.1f} times the tokens"
                 warn("slow_path", f"The model takes the plain path, which {cost}: {reason}.")
+
+
+def sampler_on(device: str) -> str:
+    return "cpu" if device == "cpu" else "hash"
 
 
 def _use_the_probe(kind: str) -> str:

@@ -37,6 +37,11 @@ def decoder_of(kind, **changes):
     return decoder
 
 
+def drawing_as_on(kind, decoder):
+    decoder.engine.kind = kind if DEVICE == "cpu" else "gpu"
+    return decoder
+
+
 def completed(decoder, samples, window=1024):
     done = [place for places in decoder.complete(samples, window) for place in places]
     assert sorted(done) == list(range(len(samples)))
@@ -116,8 +121,9 @@ def sampled(places, seeds=range(4)):
     return [Sample(PROMPTS[i], 6 + seed, 0.9, 100 * i + seed) for i in places for seed in seeds]
 
 
-def test_a_sample_does_not_depend_on_its_batch():
-    together = completed(decoder := decoder_of("llama"), sampled(range(5)))
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+def test_a_sample_does_not_depend_on_its_batch(device):
+    together = completed(decoder := drawing_as_on(device, decoder_of("llama")), sampled(range(5)))
     assert len({tuple(x[:6]) for x in together}) == 20
     for decoder.limits.most_rows in (1, 3, 9):
         assert completed(decoder, sampled([3, 1])) == together[12:16] + together[4:8]
@@ -245,11 +251,11 @@ def test_flash_attention_itself():
     assert (decoder.has_flash, decoder.why_slower) == (True, "")
 
 
-def test_a_seed_gives_these_tokens_on_every_device():
+def test_a_seed_gives_these_tokens_on_every_gpu():
     """Worked out token by token, from the hash alone."""
     logits = np.random.default_rng(1).normal(size=14)  # three whole lines of four, and a half
     samples = [Sample(PROMPTS[0], 1, 0.7, seed) for seed in range(40)]
-    engine = decoder_of("llama").engine
+    engine = drawing_as_on("gpu", decoder_of("llama")).engine
     extend(engine, samples, engine.tensor(np.tile(logits, (40, 1))))
     for sample in samples:
         hashed = hashlib.shake_128(f"{sample.seed} 0".encode()).digest(32)
@@ -261,15 +267,18 @@ def test_a_seed_gives_these_tokens_on_every_device():
         assert sample.tokens == [4 * line + token]
 
 
-def test_a_tiny_temperature_is_greedy_and_greedy_rows_stay_so_beside_samples():
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+def test_a_tiny_temperature_is_greedy_and_greedy_rows_stay_so_beside_samples(device):
     samples = [Sample(PROMPTS[0], 5, temperature, 1) for temperature in (0, 1e-50, 1e-6, 2.0)]
-    greedy_reply, *others = completed(decoder_of("llama"), samples)
+    greedy_reply, *others = completed(drawing_as_on(device, decoder_of("llama")), samples)
     assert greedy_reply == likeliest(make_network("llama"), samples[0])
     assert [x == greedy_reply for x in others] == [True, True, False]
 
 
-def test_samples_follow_the_tempered_distribution():
-    decoder, prompt = decoder_of("gpt2", vocab_size=11), np.array([4, 5, 6], np.int32)
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+def test_samples_follow_the_tempered_distribution(device):
+    decoder = drawing_as_on(device, decoder_of("gpt2", vocab_size=11))
+    prompt = np.array([4, 5, 6], np.int32)
     drawn = Counter(
         x for [x] in completed(decoder, [Sample(prompt, 1, 0.6, n) for n in range(3000)])
     )
@@ -318,7 +327,7 @@ def test_a_step_takes_no_more_operations_for_more_rows_and_one_wait(kind, temper
             next(steps)
         return counting.counts
 
-    decoder = decoder_of(kind, **SLIDING.get(kind, {}))
+    decoder = drawing_as_on("gpu", decoder_of(kind, **SLIDING.get(kind, {})))
     assert counts(4) == counts(40)
     assert counts(40)["reads"] == 1 or decoder.path is not Path.MERGED
 

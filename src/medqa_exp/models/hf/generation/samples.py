@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
+from medqa_exp.base.digest import digest
 from medqa_exp.models.capabilities import not_finite
 from medqa_exp.models.hf.scoring.engine import Engine
 
@@ -53,9 +54,8 @@ def extend(engine: Engine, samples: Sequence[Sample], logits: torch.Tensor) -> l
     """Add a token to each sample, by its row of the logits. Gives the samples that have ended."""
     top, tokens = logits.max(-1)
     if any(sample.temperature for sample in samples):
-        temperatures = engine.tensor(np.array([float(x.temperature) for x in samples]))
-        tempered = (logits - top[:, None]).div_(temperatures[:, None].clamp(min=1e-30))
-        tokens = _drawn(engine, samples, tempered).where(temperatures > 0, tokens)
+        draw = _drawn_row_by_row if engine.kind == "cpu" else _drawn_at_once
+        tokens = draw(engine, samples, logits)
     chosen = tokens.where(top.isfinite(), -1).tolist()  # the step's one wait for a GPU
     if -1 in chosen:
         raise not_finite("The model", str(engine.precision).removeprefix("torch."))
@@ -64,12 +64,32 @@ def extend(engine: Engine, samples: Sequence[Sample], logits: torch.Tensor) -> l
     return [sample for sample in samples if sample.finish_reason]
 
 
-def _drawn(engine: Engine, samples: Sequence[Sample], logits: torch.Tensor) -> torch.Tensor:
-    """Draw by the Gumbel-max trick, which a batch's rounding hardly ever moves.
+# Both draw by the Gumbel-max trick, which a batch's rounding hardly ever moves. A change to what a
+# seed gives must rename the `sampler` in transformer.py, or the cache would mix two kinds of draws.
+
+
+def _drawn_row_by_row(
+    _engine: Engine, samples: Sequence[Sample], logits: torch.Tensor
+) -> torch.Tensor:
+    generator, noise = torch.Generator(), torch.empty(logits.shape[1])
+    for row, sample in zip(logits, samples, strict=True):
+        if sample.temperature:
+            generator.manual_seed(int(digest(sample.seed, len(sample.tokens))[:15], 16))
+            row.sub_(
+                noise.uniform_(generator=generator).log_().neg_().log_().mul_(sample.temperature)
+            )
+    return logits.argmax(-1)
+
+
+def _drawn_at_once(engine: Engine, samples: Sequence[Sample], logits: torch.Tensor) -> torch.Tensor:
+    """For a GPU, on which a generator for each row would launch more kernels than the network.
 
     With the vocabulary laid out as a square, it draws a line by its total probability and then a
-    token of that line. That needs so little noise that a hash can give it, alike for every device.
+    token of that line. That needs so little noise that a hash can give it, alike for every card.
     """
+    temperatures = engine.tensor(np.array([float(x.temperature) for x in samples]))
+    top, likeliest = logits.max(-1)
+    logits = (logits - top[:, None]).div_(temperatures[:, None].clamp(min=1e-30))
     side = math.isqrt(logits.shape[1] - 1) + 1
     square = torch.nn.functional.pad(logits, (0, side**2 - logits.shape[1]), value=-math.inf)
     square = square.view(-1, side, side)
@@ -79,4 +99,4 @@ def _drawn(engine: Engine, samples: Sequence[Sample], logits: torch.Tensor) -> t
     for_lines, for_tokens = (-(-uniform.log()).log()).unbind(1)
     lines = (square.logsumexp(-1) + for_lines).argmax(-1)
     line = square.take_along_dim(lines[:, None, None], 1)[:, 0]
-    return lines * side + (line + for_tokens).argmax(-1)
+    return (lines * side + (line + for_tokens).argmax(-1)).where(temperatures > 0, likeliest)
