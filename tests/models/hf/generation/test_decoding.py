@@ -193,14 +193,15 @@ def test_a_generous_limit_takes_no_memory_from_other_replies(monkeypatch):
     assert counts == [4000 // 4]
 
 
-def test_a_prompt_is_read_once_for_all_its_samples():
-    (decoder := decoder_of("llama")).limits.most_rows = 10
+@pytest.mark.parametrize(("most_rows", "read_again"), [(20, 0), (10, 5)])
+def test_a_prompt_is_read_once_for_all_its_samples(most_rows, read_again):
+    (decoder := decoder_of("llama")).limits.most_rows = most_rows
     assert decoder.path is Path.MERGED
     decoder.engine.tokens_computed = 0
     replies = completed(decoder, sampled(range(5)))
     read = sum(map(len, PROMPTS[:5])) + sum(len(x) - 1 for x in replies)
     # Where a prompt's samples start at two times, its last token is read again for its logits.
-    assert read <= decoder.engine.tokens_computed <= read + 5
+    assert read <= decoder.engine.tokens_computed <= read + read_again
 
 
 @pytest.mark.parametrize("most_rows", [1, 2, 4])
